@@ -12,7 +12,8 @@ import numpy as np
 from fastrad.kernels.grouping import BLOCK, deal, match, number_keys, number_rows, tally
 from fastrad.kernels.keyed import row_codes
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.runtime.threads import as_workers, map_ranges, ranges
+from fastrad.runtime.cuts import ranges
+from fastrad.runtime.threads import as_workers, map_ranges
 from fastrad.validation import columns
 
 MAX_ROWS = 2**32 - 1

@@ -8,7 +8,8 @@ import numpy as np
 from fastrad.grouping import FEW_ROWS
 from fastrad.kernels.separation import LANES, SAMPLE, build, join, split
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.runtime.threads import map_ranges, ranges
+from fastrad.runtime.cuts import ranges
+from fastrad.runtime.threads import map_ranges
 
 _TREE_ROWS = 1 << 15
 _SORT_ROWS = 1 << 18

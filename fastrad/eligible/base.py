@@ -83,7 +83,7 @@ class Eligible:
         """`size` independent functions on X, as (n, size): the targets a measure draws."""
         X, size = as_covariates(X), as_count(size, "size")
         stream, targets = Stream(as_seed(rng), "targets"), self.over(X).on(X)
-        chunk = chunk_size(targets)
+        chunk = chunk_size(targets, size)
         # A draw that costs no more than copying it gains nothing from threads.
         if size <= chunk or targets.cost <= 2 * len(X) or not targets.threaded:
             return map_ranges(partial(targets.draw, stream), size, size, workers)[0]

@@ -11,8 +11,8 @@ from fastrad.grouping import point_codes
 from fastrad.kernels.smooth import LANES, product
 from fastrad.models.balls.kernel_ball import KernelBall
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.streams import Stream
-from fastrad.runtime.threads import ranges
 from fastrad.validation import columns
 
 _RANK_TOLERANCE = 1e-11

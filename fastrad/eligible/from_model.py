@@ -17,8 +17,8 @@ from fastrad.models.finite import Finite
 from fastrad.models.parametric import Parametric
 from fastrad.models.rescaled import Rescaled
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.streams import Stream
-from fastrad.runtime.threads import ranges
 from fastrad.search.samples import sample_predictor
 
 _BLOCK = 256

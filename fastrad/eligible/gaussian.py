@@ -15,8 +15,8 @@ from fastrad.eligible.drawing import block_size, first_rows
 from fastrad.eligible.lattice import LatticeTargets, lattice_axes, lattice_points
 from fastrad.grouping import point_codes, row_labels
 from fastrad.kernels.keyed import draw_keys, uniforms_at
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.streams import Stream
-from fastrad.runtime.threads import ranges
 from fastrad.search.points import spread
 from fastrad.validation import as_count, as_floats, as_number, as_values, columns
 

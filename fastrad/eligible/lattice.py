@@ -9,8 +9,8 @@ from fastrad.eligible.covariance import Covariance, multiply, normals
 from fastrad.eligible.drawing import block_size
 from fastrad.kernels.smooth import FIXED_BITS, interpolate
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.streams import Stream
-from fastrad.runtime.threads import ranges
 from fastrad.validation import columns
 
 _UNIT = 2.0**FIXED_BITS

@@ -96,6 +96,7 @@ class _Drawing(Job):
         # Each problem gets a call worth making, however many there are.
         cheapest = math.ceil(CHUNK_COST * len(self.problems) / self.cost / 4)
         self.batch = max(cheapest, *(problem.batch for problem in self.problems))
+        self.grain = max(problem.grain for problem in self.problems)
         self.threaded = all(problem.threaded for problem in self.problems)
 
     def run(self, start: int, stop: int) -> Chunk:
@@ -109,6 +110,8 @@ class _Drawing(Job):
 
 
 class _Enumerating(Job):
+    grain = 1
+
     def __init__(self, enumeration: Enumeration) -> None:
         self.enumeration, self.size = enumeration, enumeration.size
         self.cost, self.batch = enumeration.cost, enumeration.batch

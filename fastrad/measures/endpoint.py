@@ -15,9 +15,9 @@ from fastrad.measures.quadrature import on_population
 from fastrad.measures.setting import Setting
 from fastrad.populations import Nodes
 from fastrad.results import Estimate, Fit, Valued
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.run import Options, Run
 from fastrad.runtime.streams import Stream
-from fastrad.runtime.threads import ranges
 from fastrad.validation import as_count, as_range, columns
 
 _CACHED = 2**16  # targets' values whose temporary arrays stay in the cache

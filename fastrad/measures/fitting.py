@@ -89,6 +89,7 @@ class _Fitting(Job):
     solver: Solver
     targets: np.ndarray
     weights: np.ndarray
+    grain = 8
 
     def __post_init__(self) -> None:
         self.size, self.cost = self.targets.shape[1], self.solver.cost

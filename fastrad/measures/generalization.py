@@ -13,14 +13,13 @@ from fastrad.measures.inputs import for_each_size
 from fastrad.measures.moments import amended, combination, extended, negated, standard_error
 from fastrad.measures.quadrature import on_population
 from fastrad.measures.setting import Setting
-from fastrad.models.scoring import slices
 from fastrad.models.signs import pair_minima
 from fastrad.models.solver import Enumeration, Solver
 from fastrad.populations import Nodes
 from fastrad.results import Estimate, Fit, join_fits
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import ranges, slices
 from fastrad.runtime.run import Options, Run
-from fastrad.runtime.threads import ranges
 from fastrad.runtime.work import chunk_size
 from fastrad.validation import as_flag
 
@@ -212,7 +211,9 @@ class _ByTarget(Enumeration):
 
     def partial(self, start: int, stop: int) -> tuple[list[Fit], np.ndarray]:
         sums: dict[tuple[int, str], Any] = {}
-        for first, last in ranges(start * self.each, stop * self.each, chunk_size(self.all)):
+        for first, last in ranges(
+            start * self.each, stop * self.each, chunk_size(self.all, self.all.size)
+        ):
             check_cancelled()
             fits, chances = self.all.partial(first, last)
             targets = np.arange(first, last) // self.each - start

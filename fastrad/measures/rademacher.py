@@ -91,6 +91,8 @@ def _model_identity(model: Model, X: np.ndarray, loss: SignLoss) -> Iterator[Any
 
 
 class _OnSample(Problem):
+    grain = 64
+
     def __init__(self, model: Model, X: np.ndarray, offset: float, absolute: bool) -> None:
         self.model, self.X, self.offset, self.absolute = model, X, offset, absolute
         self.solver = model.sign_solver(X, offset, absolute)

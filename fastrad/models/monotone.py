@@ -15,19 +15,13 @@ from fastrad.kernels.sign_walks import SIGN_LANES, sign_steps
 from fastrad.kernels.vector import weighted
 from fastrad.losses import Loss
 from fastrad.models.base import Model, SolvedModel
-from fastrad.models.scoring import (
-    new_covariates,
-    numbered,
-    slices,
-    total_loss,
-    unbounded,
-    with_width,
-)
+from fastrad.models.scoring import new_covariates, numbered, total_loss, unbounded, with_width
 from fastrad.models.sets.thresholds import Thresholds
 from fastrad.models.sets.walks import Walks
 from fastrad.models.signs import SignEnumeration, SignSolver
 from fastrad.models.solver import Enumeration, Solver
 from fastrad.results import Fit
+from fastrad.runtime.cuts import slices
 from fastrad.validation import as_number, columns
 
 MOST_SIGNED = 20_000

@@ -1,6 +1,5 @@
 """Small pieces that the standard classes and the wrappers share."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from fastrad.kernels.vector import weighted
 from fastrad.losses import Loss
 from fastrad.models.solver import Solver
-from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.work import Work
 from fastrad.validation import as_covariates, columns
 
@@ -41,14 +39,6 @@ def new_covariates(X: Any, width: int) -> np.ndarray:
     if X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted on {width}")
     return X
-
-
-def slices(count: int, each: float, budget: float = 1e8) -> Iterator[slice]:
-    """Ranges of `count` items that take about `budget` in all, with a stop for Ctrl-C between."""
-    step = max(1, int(budget / max(each, 1)))
-    for start in range(0, count, step):
-        check_cancelled()
-        yield slice(start, min(start + step, count))
 
 
 def numbered(stem: str, count: int) -> tuple[str, ...]:

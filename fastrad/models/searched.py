@@ -13,11 +13,12 @@ from fastrad.kernels.descent import RUNNING
 from fastrad.losses import Loss
 from fastrad.models.solver import Solver
 from fastrad.results import Fit, join_fits
+from fastrad.runtime.cuts import slices
 from fastrad.search.calls import Calls, Predictor, calls_of
 from fastrad.search.cells import cell_points
 from fastrad.search.design import Design, layout
 from fastrad.search.minimise import Basins, minimise, screen
-from fastrad.search.objective import Found, Objective, blocks, is_curved
+from fastrad.search.objective import Found, Objective, is_curved
 from fastrad.search.points import sobol
 from fastrad.search.samples import sample_predictor, screen_samples
 from fastrad.search.survey import KINKED, STEPPED, Plan, survey
@@ -155,7 +156,7 @@ class SearchSolver(Solver):
         searches = plan.starts + 2 * self.searches + len(starts)
         fits = []
         with np.errstate(all="ignore"):
-            for part in blocks(M, n + 8 * searches * (plan.dimension + 3), _WORKING_SET):
+            for part in slices(M, n + 8 * searches * (plan.dimension + 3), _WORKING_SET):
                 samples = None if rows is None else rows[:, part].T.copy()
                 own = targets[:, part].T.copy(), weights[:, part].T.copy()
                 objective = Objective(

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.streams import Stream
-from fastrad.runtime.threads import ranges
 from fastrad.runtime.work import Probe
 
 _TILE = 4096  # points drawn in one call of a sampler

@@ -25,8 +25,3 @@ def cancellable(event: threading.Event, function: Callable[..., Result], *args: 
         return function(*args)
     finally:
         _cancelled.reset(token)
-
-
-def inside_task() -> bool:
-    """Whether this code runs in a chunk, which must not start threads of its own."""
-    return _cancelled.get() is not None

@@ -13,8 +13,8 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Executor
 from typing import Any
 
-from fastrad.runtime.cancel import cancellable
-from fastrad.runtime.threads import Range, as_workers
+from fastrad.runtime.cuts import Range
+from fastrad.runtime.threads import as_workers, inline
 
 _TASK_COST = 2e8  # long enough to hide a round trip, short enough to stop promptly
 _SENDING_COST = 50  # of a byte sent with every task: sending stays a small part of the work
@@ -26,7 +26,7 @@ _loaded = threading.local()  # a copy for each thread, since a user's model may 
 def _run_task(token: str, payload: bytes, chunks: list[Range]) -> bytes:
     if getattr(_loaded, "token", None) != token:
         _loaded.function, _loaded.token = pickle.loads(payload), token
-    return _by_value([cancellable(threading.Event(), _loaded.function, *c) for c in chunks])
+    return _by_value(list(inline(_loaded.function, chunks, 1)))
 
 
 def _by_value(value: Any) -> bytes:

@@ -13,10 +13,11 @@ import numpy as np
 
 from fastrad.runtime.blas import one_blas_thread, with_one_blas_thread
 from fastrad.runtime.checkpoint import Checkpoint
+from fastrad.runtime.cuts import ranges
 from fastrad.runtime.executors import is_client, on_executor
 from fastrad.runtime.progress import Bar
 from fastrad.runtime.streams import as_seed
-from fastrad.runtime.threads import as_workers, inline, on_pool, on_threads, ranges
+from fastrad.runtime.threads import as_workers, inline, on_pool, on_threads, with_workers
 from fastrad.runtime.work import Work, chunk_size
 from fastrad.validation import as_count, as_flag, as_number, check_choice
 
@@ -132,7 +133,7 @@ class Run:
         return self.checkpoint.decide(choose) if self.checkpoint else choose()
 
     def _results(self, job: Job, start: int) -> Generator[Any, None, None]:
-        chunk = chunk_size(job)
+        chunk = chunk_size(job, job.size)
         chunks, count = ranges(start, job.size, chunk), -(-(job.size - start) // chunk)
         # A job of one chunk has the machine to itself, and may as well use BLAS's threads.
         alone = job.size <= chunk
@@ -147,17 +148,17 @@ class Run:
             elif count > 1 and job.threaded and (workers := as_workers(self.workers)) > 1:
                 yield from on_threads(job.run, chunks, workers)
             else:
-                yield from inline(job.run, chunks)
+                yield from inline(job.run, chunks, self.workers)
 
     def map(self, job: Job) -> list[Any]:
         """What `job.run` returns for each chunk, in order. Nothing goes to the checkpoint."""
-        found, bar = [], Bar(self.progress, self.measure, job.size)
+        found, bar = [], Bar(self.progress, self.measure)
         with closing(bar), closing(self._results(job, 0)) as results:
             for (_, stop), result in zip(
-                ranges(0, job.size, chunk_size(job)), results, strict=True
+                ranges(0, job.size, chunk_size(job, job.size)), results, strict=True
             ):
                 found.append(result)
-                bar.show(stop)
+                bar.show(stop, job.size)
         return found
 
     def accumulate(
@@ -169,17 +170,22 @@ class Run:
         at counts that depend on the chunk size alone.
         """
         plain = not (needed or self.checkpoint or self.progress) and self.executor is None
-        if plain and (job.size == 1 or job.size <= chunk_size(job)):  # nothing to keep track of
-            rows, sums = job.run(0, job.size)
+        if plain and (
+            job.size == 1 or job.size <= chunk_size(job, job.size)
+        ):  # nothing to keep track of
+            rows, sums = with_workers(self.workers, job.run, 0, job.size)
             return _NO_ROWS if rows is None else rows, list(sums)
         ledger = _Ledger(job.size, self.checkpoint, growing=needed is not None)
-        chunk, bar = chunk_size(job), Bar(self.progress, self.measure, job.size)
+        chunk, bar = chunk_size(job, job.size), Bar(self.progress, self.measure)
+
+        wanted = job.size
 
         def finished() -> bool:
+            nonlocal wanted
             done = ledger.done
             if needed and done < job.size and done % chunk == 0 and _is_checked(done // chunk):
-                bar.total = min(job.size, needed(ledger.rows))
-            return done >= bar.total
+                wanted = min(job.size, needed(ledger.rows))
+            return done >= wanted
 
         if ledger.done and finished():
             return ledger.rows, ledger.sums
@@ -190,7 +196,7 @@ class Run:
                 for (_, stop), result in zip(chunks, results, strict=True):
                     ledger.add(stop, result)
                     over = finished()
-                    bar.show(stop)
+                    bar.show(stop, wanted)
                     if over:
                         break
                     if self.checkpoint and self.checkpoint.due():

@@ -46,7 +46,7 @@ class Stream(NamedTuple):
         """Draws start … stop − 1 along the last axis, from code that needs a NumPy `Generator`.
 
         `draw` makes `block` draws at a time. Whole blocks are made and then cut, so that more
-        draws extend fewer. Chunks hold a power of two of draws, and so should `block`.
+        draws extend fewer. `block` should divide `Work.grain`, where chunks are cut.
         """
         first = start // block
         blocks = [draw(self.generator(index)) for index in range(first, -(-stop // block))]

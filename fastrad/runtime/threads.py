@@ -6,74 +6,105 @@ ignore Ctrl-C and change the last digits with the thread count.
 
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from contextvars import ContextVar
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import numba
 
-from fastrad.runtime.cancel import cancellable, check_cancelled, inside_task
+from fastrad.runtime.cancel import cancellable, check_cancelled
+from fastrad.runtime.cuts import Range, ranges
 from fastrad.validation import as_count
 
 Result = TypeVar("Result")
-Range = tuple[int, int]
+
+
+_allowed: ContextVar[int | None] = ContextVar("workers", default=None)
 
 
 def as_workers(workers: Any) -> int:
-    """The number of threads: by default `NUMBA_NUM_THREADS`, or else the CPUs available."""
+    """The number of threads: by default `NUMBA_NUM_THREADS`, or else the CPUs available.
+
+    Within a chunk the default is what its run has to spare.
+    """
     if workers is not None:
         return as_count(workers, "workers")
-    if inside_task():
-        return 1
-    return int(os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_NUM_THREADS))
+    default = os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_NUM_THREADS)
+    return _allowed.get() or int(default)
 
 
-def ranges(start: int, stop: int, chunk: int) -> Iterator[Range]:
-    """Cut at the multiples of `chunk`, so that a resumed run meets the same boundaries."""
-    while start < stop:
-        end = min(stop, (start // chunk + 1) * chunk)
-        yield start, end
-        start = end
+def with_workers(workers: int | None, function: Callable[..., Result], *args: Any) -> Result:
+    """Call `function`, in which `as_workers` defaults to `workers` if that is given."""
+    token = _allowed.set(workers or _allowed.get())
+    try:
+        return function(*args)
+    finally:
+        _allowed.reset(token)
 
 
 def inline(
-    function: Callable[[int, int], Result], chunks: Iterable[Range]
+    function: Callable[[int, int], Result], chunks: Iterable[Range], workers: int | None
 ) -> Generator[Result, None, None]:
+    """One chunk at a time, each of which may use the `workers` itself."""
     for chunk in chunks:
         check_cancelled()
-        yield function(*chunk)
+        yield with_workers(workers, function, *chunk)
 
 
 def on_pool(
-    function: Callable[[int, int], Result], chunks: Iterable[Range], pool: Executor, window: int
+    function: Callable[[int, int], Result],
+    chunks: Iterable[Range],
+    pool: Executor,
+    window: int,
+    helping: bool = False,
 ) -> Generator[Result, None, None]:
     """Results in order from a pool of threads, with at most `window` chunks in flight.
 
-    Closing the generator stops the chunks, and returns once none is running.
+    If `helping`, this thread runs chunks too, where it would otherwise wait. Closing the generator
+    stops the chunks, and returns once none is running.
     """
-    stopped = threading.Event()
-    pending: deque[Future[Result]] = deque()
+    stopped, chunks = threading.Event(), iter(chunks)
+    task = partial(cancellable, stopped, with_workers, 1, function)
+    pending: dict[Range, Future[Result]] = {}
     try:
-        for chunk in chunks:
-            pending.append(pool.submit(cancellable, stopped, function, *chunk))
-            if len(pending) >= window:
-                yield pending[0].result()
-                pending.popleft()
-        while pending:
-            yield pending[0].result()
-            pending.popleft()
+        while True:
+            for chunk in islice(chunks, window - len(pending)):
+                pending[chunk] = pool.submit(task, *chunk)
+            if not pending:
+                return
+            first = next(iter(pending))
+            for chunk, future in pending.items() if helping else ():
+                if pending[first].done():
+                    break
+                if future.cancel():  # no other thread has started it
+                    pending[chunk] = _outcome(task, chunk)
+            yield pending[first].result()
+            del pending[first]
     finally:
         stopped.set()
-        wait([future for future in pending if not future.cancel()])
+        wait([future for future in pending.values() if not future.cancel()])
+
+
+def _outcome(task: Callable[[int, int], Result], chunk: Range) -> Future[Result]:
+    """The chunk, run here. An error waits its turn, so that the same one is raised on any run."""
+    future: Future[Result] = Future()
+    try:
+        future.set_result(task(*chunk))
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 def on_threads(
     function: Callable[[int, int], Result], chunks: Iterable[Range], workers: int
 ) -> Generator[Result, None, None]:
-    with ThreadPoolExecutor(workers, thread_name_prefix="fastrad") as pool:
-        yield from on_pool(function, chunks, pool, 4 * workers)
+    """This thread is one of the workers, since waking it for each result would stall the others."""
+    with ThreadPoolExecutor(workers - 1, thread_name_prefix="fastrad") as pool:
+        yield from on_pool(function, chunks, pool, 4 * workers, helping=True)
 
 
 def map_ranges(
@@ -82,6 +113,6 @@ def map_ranges(
     """`function(start, stop)` for each chunk of 0 … size − 1. One chunk runs inline."""
     workers = as_workers(workers)
     if workers == 1 or size <= chunk:
-        return list(inline(function, ranges(0, size, chunk)))
+        return list(inline(function, ranges(0, size, chunk), workers))
     with closing(on_threads(function, ranges(0, size, chunk), workers)) as results:
         return list(results)

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastrad.runtime.cuts import slices
 from fastrad.search.design import MOST_STORED, graph
-from fastrad.search.objective import blocks
+from fastrad.search.objective import BLOCK
 
 _MOST_CELLS = 1 << 14
 _MOST_EVALUATIONS = 1 << 17
@@ -33,7 +34,7 @@ class _Cells:
         """The number of each point's cell. Once the table is full, new cells count as cell 0."""
         self.evaluations += len(points)
         cells = np.zeros(len(points), np.int64)
-        for part in blocks(len(points), self.n):
+        for part in slices(len(points), self.n, BLOCK):
             table = np.nan_to_num(self.predict(points[part]).T, nan=np.inf)
             for b, values in enumerate(np.ascontiguousarray(table), part.start):
                 key = values.tobytes()
@@ -48,7 +49,7 @@ class _Cells:
         for _ in range(30):
             _, kept = np.unique(cells.min(0) * _MOST_CELLS + cells.max(0), return_index=True)
             apart = np.zeros(len(kept), bool)
-            for part in blocks(len(kept), self.n):
+            for part in slices(len(kept), self.n, BLOCK):
                 first, second = self.values[cells[:, kept[part]]]
                 apart[part] = np.count_nonzero(first != second, axis=1) > 1
             ends, cells = ends[:, kept[apart]], cells[:, kept[apart]]

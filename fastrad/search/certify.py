@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrad.kernels.enclosure import enclose
-from fastrad.search.objective import Objective, as_rows, blocks
+from fastrad.runtime.cuts import slices
+from fastrad.search.objective import BLOCK, Objective, as_rows
 from fastrad.search.points import sobol
 
 _ROUNDING = 1e-14
@@ -42,7 +43,7 @@ class Certifier:
         steps = np.random.default_rng(0).standard_normal((count, p))
         steps *= (self.upper - self.lower) * np.geomspace(1e-4, 0.1, count)[:, None]
         pairs = np.stack([first, np.clip(first + steps, self.lower, self.upper)], axis=1)
-        for part in blocks(count, 2 * objective.n):
+        for part in slices(count, 2 * objective.n, BLOCK):
             self._predict(objective, pairs[part], np.zeros(part.stop - part.start, np.int64))
 
     def _predict(self, objective: Objective, pairs: np.ndarray, owner: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ class Certifier:
         `shared` says that every target has the same covariates.
         """
         floors = np.empty(len(loss))
-        for part in blocks(len(loss), self.budget, 1 << 22):
+        for part in slices(len(loss), self.budget, 1 << 22):
             owner = np.arange(part.start, part.stop)
             floors[part] = self._branch(objective, theta, loss, owner, shared)[part]
         return floors
@@ -134,12 +135,12 @@ class Certifier:
         """For each pair, the losses and lower bounds of its cell's two children, in turn."""
         starts, loss = np.searchsorted(cell, np.arange(len(children) + 1)), objective.loss
         results = []
-        for part in blocks(len(children), 2 * objective.n):
+        for part in slices(len(children), 2 * objective.n, BLOCK):
             values = self._predict(objective, children[part], owner[starts[part]])
             pairs = slice(starts[part.start], starts[part.stop])
             rows = (2 * (cell[pairs, None] - part.start) + (0, 1)).ravel()
             owners = owner[pairs].repeat(2)
-            for piece in blocks(len(rows), objective.n, 1 << 24):
+            for piece in slices(len(rows), objective.n, 1 << 24):
                 arguments = rows[piece], owners[piece], objective.targets, objective.weights
                 results.append(enclose(loss.kind, loss.parameter, values, reach, *arguments))
         losses, bounds = map(np.concatenate, zip(*results, strict=True))

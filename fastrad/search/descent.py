@@ -8,7 +8,8 @@ import numpy as np
 from fastrad.kernels import descent
 from fastrad.kernels.descent import CLOSING, CONVERGED, DROPPED, RUNNING, VAGUE, Memory, Path
 from fastrad.kernels.steps import Local, kinked_steps, smooth_steps
-from fastrad.search.objective import Found, Objective, Race, blocks, is_curved, is_kinked
+from fastrad.runtime.cuts import slices
+from fastrad.search.objective import BLOCK, Found, Objective, Race, is_curved, is_kinked
 from fastrad.search.points import stencils
 from fastrad.search.survey import SMOOTH, Plan
 
@@ -35,7 +36,7 @@ def descend(
         len(owner) // (len(edges) - 1) * (race.objective.n + plan.dimension) * (plan.dimension + 3)
     )
     tied, parts = np.zeros(len(owner), bool) if tied is None else tied, []
-    for targets in blocks(len(edges) - 1, each, _WORKING_SET):
+    for targets in slices(len(edges) - 1, each, _WORKING_SET):
         numbers = np.arange(edges[targets.start], edges[targets.stop])
         first = None if known is None else lambda part, numbers=numbers: known(numbers[part])
         parts.append(
@@ -60,7 +61,7 @@ def _in_lockstep(
     memory = Memory(starts.copy(), np.zeros((S, n)), np.zeros((S, d, n)), np.zeros((S, d, d)))
     active, bends = np.arange(S), np.empty((S, n))
     for _ in range(plan.iterations):
-        for part in blocks(len(active), (d + 1) * n):
+        for part in slices(len(active), (d + 1) * n, BLOCK):
             told = known(active[part]) if known else None
             bends[active[part]] = _iterate(objective, plan, path, memory, active[part], told)
         descent.drop_hopeless(path, records, plan.optimism)

@@ -9,7 +9,8 @@ import numpy as np
 from fastrad.kernels import pointwise
 from fastrad.kernels.screening import distances_to, screener
 from fastrad.losses import Loss
-from fastrad.search.objective import BLOCK, Objective, blocks
+from fastrad.runtime.cuts import slices
+from fastrad.search.objective import BLOCK, Objective
 from fastrad.search.points import spread
 
 MOST_STORED = 1 << 24
@@ -75,14 +76,16 @@ class Design:
         """`predict` takes (B, d) points of the cube to (N, B) predictions."""
         self.predict, self.N, self.loss = predict, N, loss
         self.points, self.neighbours = points, neighbours
-        self.parts = list(blocks(len(points), N, MOST_STORED))
+        self.parts = list(slices(len(points), N, MOST_STORED))
         self.table = self._table(points) if len(self.parts) == 1 else None
 
     def _table(self, points: np.ndarray) -> np.ndarray:
         table = np.empty((self.N, len(points)))
-        for columns in blocks(len(points), 1, max(BLOCK // self.N, 8)):  # whole cache lines
+        for columns in slices(len(points), 1, max(BLOCK // self.N, 8)):  # whole cache lines
             some = points[columns]
-            values = np.vstack([self.predict(some[part]).T for part in blocks(len(some), self.N)])
+            values = np.vstack(
+                [self.predict(some[part]).T for part in slices(len(some), self.N, BLOCK)]
+            )
             values[np.isinf(values)] = np.nan  # an infinite prediction is outside the model
             table[:, columns] = values.T
         if self.loss.kind == pointwise.KL:
@@ -107,11 +110,11 @@ class Design:
         losses = np.zeros((len(rows), K))
         if kind is None:
             for t in range(len(rows)):
-                for part in blocks(K, objective.n):
+                for part in slices(K, objective.n, BLOCK):
                     predictions = table[rows[t], part].T
                     losses[t, part] = objective.score(predictions, np.full(len(predictions), t))
             return losses
-        for part in blocks(len(rows), objective.n * K, 1 << 26):
+        for part in slices(len(rows), objective.n * K, 1 << 26):
             screener(kind)(parameter, table, rows[part], targets[part], weights[part], losses[part])
         return losses
 

@@ -8,7 +8,8 @@ uses the same random numbers, so none depends on the others.
 import numpy as np
 
 from fastrad.kernels.descent import CONVERGED, RUNNING, TOLERANCE
-from fastrad.search.objective import Found, Race, blocks
+from fastrad.runtime.cuts import slices
+from fastrad.search.objective import BLOCK, Found, Race
 
 _MARGIN = 1e-7
 
@@ -28,7 +29,7 @@ def evolve(race: Race, found: Found, size: float, rounding: float) -> Found:
     generator, identity = np.random.default_rng(0), np.eye(d)
     active, centres, shapes = np.arange(S), best.copy(), np.tile(size * identity, (S, 1, 1))
     calm, noise = np.zeros(S, np.int64), np.empty(S)
-    for part in blocks(S, objective.n):
+    for part in slices(S, objective.n, BLOCK):
         predictions = objective.predictions(best[part], owner[part])
         slopes, _ = objective.derivatives(predictions, owner[part])
         noise[part] = 4 * rounding * np.nansum(np.abs(slopes * predictions), axis=1)

@@ -7,10 +7,11 @@ import numpy as np
 
 from fastrad.kernels.descent import CONVERGED, RUNNING, STALLED, TOLERANCE, VAGUE
 from fastrad.kernels.screening import best_basins
+from fastrad.runtime.cuts import slices
 from fastrad.search.descent import Known, descend
 from fastrad.search.design import Design
 from fastrad.search.evolution import evolve
-from fastrad.search.objective import Found, Objective, Race, blocks
+from fastrad.search.objective import BLOCK, Found, Objective, Race
 from fastrad.search.points import sobol, spread, stencils
 from fastrad.search.survey import JUMPY, SMOOTH, STEPPED, Plan
 
@@ -35,7 +36,7 @@ def screen(objective: Objective, design: Design, rows: np.ndarray, plan: Plan) -
     budget = 1 << (16 if design.table is not None else 22)
     basins = Basins.none(len(rows), plan)
     alive = np.empty(len(design.points), np.uint32)
-    for part in blocks(len(rows), len(design.points), budget):
+    for part in slices(len(rows), len(design.points), budget):
         losses = design.losses(objective.of(part), rows[part])
         found = basins.points[part], basins.spreads[part]
         ties = plan.terrain >= JUMPY
@@ -111,7 +112,7 @@ def _first_predictions(
     if len(distinct) == len(chosen) or len(asked) * objective.n > _MOST_SHARED:
         return None
     owner, told = np.zeros(len(asked), np.int64), np.empty((len(asked), objective.n))
-    for part in blocks(len(asked), objective.n):
+    for part in slices(len(asked), objective.n, BLOCK):
         told[part] = objective.predictions(asked[part], owner[part])
     by_point = told.reshape(len(distinct), -1, objective.n)
     return lambda which: by_point.take(places[which], axis=0)
@@ -121,7 +122,7 @@ def _zoomed(objective: Objective, plan: Plan, starts: np.ndarray, owner: np.ndar
     """The best of a finer design around each start. No slope leads to the small cell that wins."""
     offsets = plan.radius * (sobol(plan.dimension, 64).T - 0.5)
     offsets[0], zoomed = 0, starts.copy()
-    for part in blocks(len(starts), offsets.size):
+    for part in slices(len(starts), offsets.size, BLOCK):
         points = np.clip(starts[part, None] + offsets, 0, 1)
         losses = objective.at(points.reshape(-1, plan.dimension), owner[part].repeat(len(offsets)))
         losses = np.nan_to_num(losses, nan=np.inf).reshape(len(points), -1)

@@ -1,6 +1,6 @@
 """What a search minimises: for each of T targets, a weighted loss as a function on the cube."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,18 +9,10 @@ import numpy as np
 from fastrad.kernels import pointwise
 from fastrad.kernels.expansion import loss_derivatives, weighted_losses
 from fastrad.losses import Loss
-from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import slices
 
 BLOCK = 1 << 16
 """Predictions in one call of the model, so that its temporary arrays stay in cache."""
-
-
-def blocks(count: int, width: int, budget: int = BLOCK) -> Iterator[slice]:
-    """Even slices of `count` items of `width` numbers each, with about `budget` in a slice."""
-    pieces = min(count, -(-count * width // budget))
-    for piece in range(pieces):
-        check_cancelled()
-        yield slice(count * piece // pieces, count * (piece + 1) // pieces)
 
 
 class Found(NamedTuple):
@@ -73,7 +65,7 @@ class Objective:
 
     def at_parameters(self, theta: np.ndarray, owner: np.ndarray) -> np.ndarray:
         losses = np.empty(len(owner))
-        for part in blocks(len(owner), self.n):
+        for part in slices(len(owner), self.n, BLOCK):
             predictions = as_rows(self.predict(theta[:, part], owner[part]))
             losses[part] = self.score(predictions, owner[part])
         return losses

@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from fastrad.runtime.cuts import slices
 from fastrad.search.calls import Calls, Predictor
 from fastrad.search.design import Design, layout
 from fastrad.search.minimise import Basins, screen
-from fastrad.search.objective import Objective, blocks
+from fastrad.search.objective import Objective
 from fastrad.search.survey import Plan
 
 _CALL = 2000
@@ -31,7 +32,7 @@ def screen_samples(
     """
     points, neighbours = layout(plan.dimension, plan.points)
     unshared, parts = len(np.unique(rows)) // len(rows) + 1, []
-    for part in blocks(len(rows), unshared * len(points), 1 << 18):
+    for part in slices(len(rows), unshared * len(points), 1 << 18):
         union, places = _union_of(rows[part])
         design = Design(on_rows(union), len(union), objective.loss, points, neighbours)
         parts.append(screen(objective.of(part), design, places, plan))

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastrad.kernels.descent import TOLERANCE
 from fastrad.losses import Loss
-from fastrad.search.objective import blocks, is_curved, is_kinked
+from fastrad.runtime.cuts import slices
+from fastrad.search.objective import BLOCK, is_curved, is_kinked
 from fastrad.search.points import sobol, spread
 
 SMOOTH, KINKED, JUMPY, STEPPED = range(4)
@@ -74,7 +75,10 @@ def survey(
     def sketch(points: np.ndarray) -> np.ndarray:
         """Some rows' predictions, along a new last axis."""
         theta = from_cube(points.reshape(-1, d).T)
-        parts = [predictor(theta[:, part])[::stride].T.copy() for part in blocks(theta.shape[1], n)]
+        parts = [
+            predictor(theta[:, part])[::stride].T.copy()
+            for part in slices(theta.shape[1], n, BLOCK)
+        ]
         values = np.concatenate(parts).reshape(*points.shape[:-1], -1)
         return np.where(np.isfinite(values), values, np.nan)
 

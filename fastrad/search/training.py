@@ -7,7 +7,8 @@ cross. Its gradient costs about three evaluations, however many parameters there
 import numpy as np
 
 from fastrad.kernels.network import adam_step, network_gradients, network_predictions
-from fastrad.search.objective import Objective, blocks, is_kinked
+from fastrad.runtime.cuts import slices
+from fastrad.search.objective import Objective, is_kinked
 
 STAGES = ((32, 100, 0.3, 0.1, 0.5), (8, 300, 0.15, 0.05, 0.1), (3, 400, 0.1, 1e-3, 0.0))
 """The starts that take part, their steps, the first and last rate, and the clip's leak."""
@@ -28,7 +29,7 @@ def train(
         theta, scales = (np.take_along_axis(a, kept, axis=1).copy() for a in (theta, scales))
         losses, earlier = np.empty((2, *kept.shape[:2]))
         rates = np.geomspace(first, last, steps)
-        for part in blocks(T, kept.shape[1] * (objective.n + 3 * theta.shape[2]), 1 << 15):
+        for part in slices(T, kept.shape[1] * (objective.n + 3 * theta.shape[2]), 1 << 15):
             owner = np.arange(T)[part].repeat(kept.shape[1])
             best, own = (a[part].reshape(len(owner), -1) for a in (theta, scales))
             found = _adam(objective, (sizes, X, bound), best, own, owner, rates, leak)
@@ -67,7 +68,7 @@ def _adam(
     theta, moments, sample = best.copy(), np.zeros((2, best.size)), owner % len(X)
     least = earlier = np.full(len(owner), np.inf)
     for step, rate in enumerate(rates):
-        for part in blocks(len(owner), objective.n * theta.shape[1], 1 << 27):
+        for part in slices(len(owner), objective.n * theta.shape[1], 1 << 27):
             predictions = network_predictions(sizes, theta[part], X, sample[part])
             losses = objective.score(predictions, owner[part])
             np.copyto(best[part], theta[part], where=(losses < least[part])[:, None])

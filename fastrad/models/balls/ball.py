@@ -14,8 +14,9 @@ from fastrad.models.balls.least_squares import (
     times,
 )
 from fastrad.models.balls.norms import dual_exponent, farthest, norms
-from fastrad.models.scoring import slices, total_loss, unbounded
+from fastrad.models.scoring import total_loss, unbounded
 from fastrad.results import Fit, join_fits
+from fastrad.runtime.cuts import slices
 from fastrad.validation import columns
 
 _WORKING_SET = 2e6

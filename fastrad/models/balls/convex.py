@@ -9,7 +9,7 @@ from fastrad.kernels.barrier import barrier_steps
 from fastrad.losses import Loss, SignLoss
 from fastrad.models.balls.least_squares import Axes, times
 from fastrad.models.balls.norms import dual_exponent, norms
-from fastrad.models.scoring import slices
+from fastrad.runtime.cuts import slices
 
 KINKED = (pointwise.ABSOLUTE, pointwise.PINBALL, pointwise.HUBER)
 

@@ -16,10 +16,11 @@ from fastrad.models.balls.ball import Ball
 from fastrad.models.balls.least_squares import times
 from fastrad.models.balls.signs import BallSigns
 from fastrad.models.base import SolvedModel
-from fastrad.models.scoring import new_covariates, numbered, slices
+from fastrad.models.scoring import new_covariates, numbered
 from fastrad.models.signs import SignSolver
 from fastrad.models.solver import Solver
 from fastrad.results import Fit, join_fits
+from fastrad.runtime.cuts import slices
 from fastrad.validation import as_floats, as_number, columns
 
 MOST_POINTS = 10_000

@@ -11,7 +11,7 @@ import numpy as np
 from fastrad.losses import Loss
 from fastrad.models.balls.convex import barrier_problems, follow_paths
 from fastrad.models.balls.norms import farthest, norms
-from fastrad.models.scoring import slices
+from fastrad.runtime.cuts import slices
 
 SCREENED, SEARCHES, FINISHED = 256, 32, 4
 """The points scored, the descents from the best of them, and the descents followed to the end."""

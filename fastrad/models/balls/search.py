@@ -16,10 +16,11 @@ from fastrad.models.balls.least_squares import times
 from fastrad.models.balls.local_paths import signed_kinked_fit
 from fastrad.models.balls.norms import norms, onto_sphere
 from fastrad.models.parametric import Parametric
-from fastrad.models.scoring import slices, total_loss
+from fastrad.models.scoring import total_loss
 from fastrad.models.solver import Solver
 from fastrad.models.spaces import Space
 from fastrad.results import Fit, join_fits
+from fastrad.runtime.cuts import slices
 from fastrad.validation import columns
 
 MOST_COEFFICIENTS = 30

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from fastrad.kernels.pivots import left_of_lines, pivot_walks, sample_halfplanes
-from fastrad.models.scoring import slices
 from fastrad.models.sets.planar import PlanarSets
 from fastrad.models.sets.two_valued import TwoValued
 from fastrad.models.sets.walks import Walks
+from fastrad.runtime.cuts import slices
 
 
 def _shrunk(points: np.ndarray) -> np.ndarray:

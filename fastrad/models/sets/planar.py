@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fastrad.grid import row_labels
-from fastrad.models.scoring import slices
 from fastrad.models.sets.two_valued import Sets
+from fastrad.runtime.cuts import slices
 
 MOST_POINTS = 5000
 """Of distinct points. With repeats, the limit is its square on rows × distinct rows."""

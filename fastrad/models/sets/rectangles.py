@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from fastrad.kernels.slabs import BYTES, sample_slabs, sweep_slabs
-from fastrad.models.scoring import slices
 from fastrad.models.sets.intervals import Runs, interval_spread
 from fastrad.models.sets.planar import PlanarSets
 from fastrad.models.sets.two_valued import TwoValued
 from fastrad.models.sets.walks import Walks, sample_ranks
+from fastrad.runtime.cuts import slices
 
 
 class _Boxes(PlanarSets):

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrad.kernels.sign_walks import step_extremes
 from fastrad.kernels.walks import counted_ranks, locate_extremes, locate_one, summed_at
-from fastrad.models.scoring import slices
+from fastrad.runtime.cuts import slices
 
 _MOST_COUNTED = 64
 """Rows of a sample, past which sorting beats counting the points below each."""

@@ -8,8 +8,8 @@ from fastrad.kernels.sign_blocks import GATHERED, VECTOR_BYTES, Cube, Outer, Til
 from fastrad.kernels.sign_contenders import SCAN, SIEVE_LANES, SIEVE_STEPS, Screens
 from fastrad.kernels.vector import aligned_zeros
 from fastrad.models.signs import fair_binomial
-from fastrad.models.tables.entries import spans
 from fastrad.models.tables.layout import Layout, Reduced
+from fastrad.runtime.cuts import spans
 
 
 class Blocks:

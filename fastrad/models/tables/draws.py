@@ -4,7 +4,7 @@ Both classes give them as (2, draws), and give a draw the same bits whatever els
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ from fastrad.kernels import four_russians as kernels
 from fastrad.kernels.four_russians import PANEL, PANEL_BYTES, ROWS, STAGED
 from fastrad.kernels.sparse_signs import DRAWS, raise_sparse, sign_lanes
 from fastrad.kernels.vector import aligned_zeros
-from fastrad.models.tables.entries import ALL, Entries, Sparse, spans
+from fastrad.models.tables.entries import ALL, Entries, Sparse
 from fastrad.models.tables.patterns import common_unit
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import slices, spans
+from fastrad.runtime.threads import as_workers, map_ranges
 
 SLAB = 1024
 """The columns whose sums are kept at a time."""
@@ -55,18 +57,25 @@ class DenseDraws:
         return 64 if n > 1 << 18 else 256 if size < 256 or self._lattice else MOST_DRAWS
 
     def maxima(self, packed: np.ndarray) -> np.ndarray:
-        most = MOST_DRAWS * SLAB // min(max(self.entries.shape[1], 256), SLAB)
-        return np.hstack([self._maxima(packed[part]) for part in spans(len(packed), most)])
+        most = 1.5 * MOST_DRAWS * SLAB / min(max(self.entries.shape[1], 256), SLAB)
+        return np.hstack([self._shared(packed[part]) for part in slices(len(packed), 1, most)])
 
-    def _maxima(self, packed: np.ndarray) -> np.ndarray:
-        (n, size), count = self.entries.shape, len(packed)
-        signs = np.ascontiguousarray(packed.T)
+    def _shared(self, packed: np.ndarray) -> np.ndarray:
+        """Threads that the run has to spare take some slabs each."""
+        signs, count = np.ascontiguousarray(packed.T), len(self.slabs)
+        if count == 1 or self.entries.shape[0] < 256:
+            return self._maxima(signs, 0, count)
+        share = -(-count // as_workers(None))
+        return np.max(map_ranges(partial(self._maxima, signs), count, share), axis=0)
+
+    def _maxima(self, signs: np.ndarray, start: int, stop: int) -> np.ndarray:
+        (n, size), count, slabs = self.entries.shape, signs.shape[1], self.slabs[start:stop]
         best, totals = np.zeros((2, count)), None  # the reference scores zero
         scratch = aligned_zeros((STAGED * ROWS, PANEL)), aligned_zeros((4 * ROWS, PANEL))
         # Threads start at different slabs, and so share the work of rounding them.
         self._calls += 1
-        first = int(self._calls * 0.618 % 1 * len(self.slabs))
-        for columns in self.slabs[first:] + self.slabs[:first]:
+        first = int(self._calls * 0.618 % 1 * len(slabs))
+        for columns in slabs[first:] + slabs[:first]:
             width = columns.stop - columns.start
             bias = np.full(-(-width // PANEL_BYTES) * PANEL_BYTES, -np.inf)
             bias[:width] = self.bias[columns]

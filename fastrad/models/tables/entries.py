@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import spans
 from fastrad.validation import position
 
 BLOCK = 1 << 18
@@ -18,10 +19,6 @@ ALL = slice(None)
 
 Transform = Callable[[np.ndarray, Any], np.ndarray]
 """A map of float64 entries, given also an index of their rows that broadcasts against them."""
-
-
-def spans(total: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, total)) for start in range(0, total, step)]
 
 
 class Entries:

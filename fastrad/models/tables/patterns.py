@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrad.models.tables.entries import BLOCK, Entries, Sparse, spans
+from fastrad.models.tables.entries import BLOCK, Entries, Sparse
+from fastrad.runtime.cuts import spans
 
 MOST_BITS = 60
 """Past 2⁶⁰ cases an enumeration is hopeless, and its size is not worked out."""

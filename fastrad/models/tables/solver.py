@@ -13,10 +13,11 @@ from fastrad.losses import Loss
 from fastrad.models.scoring import weighted_sum
 from fastrad.models.solver import Enumeration, Solver
 from fastrad.models.tables.dense import Dense
-from fastrad.models.tables.entries import ALL, BLOCK, Entries, Sparse, spans
+from fastrad.models.tables.entries import ALL, BLOCK, Entries, Sparse
 from fastrad.models.tables.enumeration import TableEnumeration
 from fastrad.results import Fit
 from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import spans
 from fastrad.validation import columns as as_columns
 
 if TYPE_CHECKING:

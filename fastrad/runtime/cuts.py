@@ -1,0 +1,31 @@
+"""Cutting a range of items: at the multiples of a step, or evenly within a budget."""
+
+from collections.abc import Iterator
+
+from fastrad.runtime.cancel import check_cancelled
+
+Range = tuple[int, int]
+
+
+def ranges(start: int, stop: int, step: int) -> Iterator[Range]:
+    """Cut at the multiples of `step`, so that a resumed run meets the same boundaries."""
+    while start < stop:
+        end = min(stop, (start // step + 1) * step)
+        yield start, end
+        start = end
+
+
+def spans(count: int, step: int) -> list[slice]:
+    """The `ranges` of `count` items, as slices."""
+    return [slice(*ends) for ends in ranges(0, count, step)]
+
+
+def slices(count: int, each: float, budget: float = 1e8) -> Iterator[slice]:
+    """Even slices of items that take `each`, within `budget`, with a stop for Ctrl-C between.
+
+    The default budget is for operations: a tenth of a second.
+    """
+    pieces = -(-count // max(1, int(budget / max(each, 1))))
+    for piece in range(pieces):
+        check_cancelled()
+        yield slice(count * piece // pieces, count * (piece + 1) // pieces)
