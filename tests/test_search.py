@@ -184,7 +184,8 @@ def test_basins_match_their_definition(seed, d):
     values[rng.random(60) < 0.1] = np.nan
     neighbours = design.graph(points, 3)
     found = np.full((1, 5), -1)
-    best_basins(values[None], neighbours, False, False, found, np.zeros(1), np.empty(60, np.uint32))
+    scratch = np.empty(60, np.uint32), np.empty(0, np.int64)
+    best_basins(values[None], design._plain(neighbours), False, False, found, np.zeros(1), scratch)
     assert found[found >= 0].tolist() == naive.basins(values, neighbours)[:5]
 
 

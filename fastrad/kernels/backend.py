@@ -10,9 +10,10 @@ from fastrad.kernels import pointwise
 from fastrad.kernels.cells import cell_keys
 from fastrad.kernels.compile import kernel
 from fastrad.kernels.grouping import BLOCK, deal, match, number_rows
+from fastrad.kernels.pointwise import Tag, loss_tag
 from fastrad.kernels.signed_sums import signed_sums
 from fastrad.kernels.small_table import mean_supremum
-from fastrad.kernels.table_fit import COLUMNS, LANES, Tag, add_losses, loss_tag, lower_best
+from fastrad.kernels.table_fit import COLUMNS, LANES, add_losses, lower_best
 
 SQUARED, ABSOLUTE, CORRELATION, KL, HUBER, PINBALL = (
     loss_tag(kind)

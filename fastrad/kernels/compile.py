@@ -55,3 +55,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _SourceKeyedCache(function)
     return dispatcher
+
+
+inner_kernel = functools.partial(kernel, _nrt=False, no_cpython_wrapper=True)
+"""For a kernel that allocates nothing and that only kernels call. It compiles faster, and counts
+no references, which threads would fight over."""

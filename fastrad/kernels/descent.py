@@ -26,6 +26,7 @@ SCALARS = np.dtype(
     [
         ("owner", np.int64),  # the target; its searches are adjacent
         ("status", np.int64),
+        ("tied", np.int64),  # whether it started from a minimum within a face of the cube
         ("failures", np.int64),  # trial points since the last that was better
         ("loss", np.float64),  # at `best`
         ("spread", np.float64),  # of the target's losses over the design
@@ -52,28 +53,40 @@ class Memory(NamedTuple):
 
     point: np.ndarray  # (S, d)
     slopes: np.ndarray  # (S, n)
+    bends: np.ndarray  # (S, n)
     jacobian: np.ndarray  # (S, d, n)
     learnt: np.ndarray  # (S, d, d) the Hessian's second term
+
+
+@kernel
+def fill_stencils(points: np.ndarray, which: np.ndarray, width: float, asked: np.ndarray) -> None:
+    """Each of `points[which]` and its d neighbours for differences, in the cube, as columns."""
+    d = points.shape[1]
+    for j in range(d):
+        for a in range(len(which)):
+            place = points[which[a], j]
+            for k in range(d + 1):
+                asked[j, a * (d + 1) + k] = place
+            asked[j, a * (d + 1) + j + 1] += width if place < 0.5 else -width
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def linearise(
     memory: Memory,
     active: np.ndarray,
-    points: np.ndarray,
     told: np.ndarray,
     width: float,
     slopes: np.ndarray,
     bends: np.ndarray,
     kinked: bool,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
+    local: Local,
 ) -> None:
     """Fill the gradients and Hessians, from the (S, d + 1, n) predictions at the points' stencils.
 
     A kinked loss has its true slopes only once the step is known, so it learns with the last ones.
     """
-    last, last_slopes, J, learnt = memory
+    last, last_slopes, last_bends, J, learnt = memory
+    points, gradients, hessians = local.points, local.gradients, local.hessians
     S, d, n = len(active), told.shape[1] - 1, told.shape[2]
     for a in range(S):
         s = active[a]
@@ -112,6 +125,8 @@ def linearise(
                 for i in range(0 if kinked else n):
                     entry += bends[a, i] * J[s, j, i] * J[s, k, i]
                 hessians[a, j, k] = hessians[a, k, j] = entry
+        for i in range(n):
+            last_slopes[s, i], last_bends[s, i] = slopes[a, i], bends[a, i]
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -125,10 +140,11 @@ def reckon(
     kinked: bool,
     rounding: float,
     tolerance: float,
+    local: Local,
 ) -> None:
     """Set each search's tolerance, and its radius by how well its promise was kept.
 
-    `rounding` is the relative error of a prediction.
+    `rounding` is the relative error of a prediction. `local` gets its points, radii and zeros.
     """
     for a in range(len(active)):
         state = path.scalars[active[a]]
@@ -145,12 +161,14 @@ def reckon(
             state.tolerance += 16 * ((noise if noise < np.inf else 0.0) + 2e-16 * abs(losses[a]))
         for j in range(path.move.shape[1]):
             length += path.move[active[a], j] * path.move[active[a], j]
+            local.points[a, j], local.steps[a, j] = path.trial[active[a], j], 0.0
         if state.promised > 0:
             achieved, length = (state.loss - losses[a]) / state.promised, np.sqrt(length)
             if not achieved > 0.25:
                 state.radius = 0.5 * length
             elif achieved > 0.7 and 3 * length > state.radius:
                 state.radius = 3 * length
+        local.radii[a], local.promised[a], local.held[a] = state.radius, 0.0, False
 
 
 @kernel
@@ -197,9 +215,10 @@ def advance(
 
 
 @kernel
-def drop_hopeless(path: Path, records: np.ndarray, optimism: float) -> None:
-    """End the searches that cannot win, or that head for a better one.
+def drop_hopeless(path: Path, records: np.ndarray, optimism: float, active: np.ndarray) -> int:
+    """End the searches that cannot win, or that head for a better one. List and count the rest.
 
+    A tied search is dropped sooner, and at once if it leaves the faces while another is better.
     `records` holds each target's least loss, and is kept up to date.
     """
     scalars, move, trial = path.scalars, path.move, path.trial
@@ -227,3 +246,48 @@ def drop_hopeless(path: Path, records: np.ndarray, optimism: float) -> None:
                 if closeness > 0:
                     state.status = DROPPED
             other += 1
+    count = 0
+    for s in range(len(scalars)):
+        state = scalars[s]
+        if state.status == RUNNING and state.tied and state.loss > records[state.owner]:
+            inside = True
+            for j in range(trial.shape[1]):
+                inside &= 0 < trial[s, j] < 1
+            if inside or state.loss - 2 * state.hope > records[state.owner]:
+                state.status = DROPPED
+        active[count] = s
+        count += state.status == RUNNING
+    return count
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def flag_vague(memory: Memory, leading: np.ndarray, status: np.ndarray, matrix: np.ndarray) -> None:
+    """Flag the fits whose standard error, in some direction, is longer than the cube.
+
+    `matrix` is (d, d) scratch space.
+    """
+    _, slopes, bends, J, _ = memory
+    d, n = J.shape[1:]
+    for s in leading:
+        squares = curvature = 0.0
+        for i in range(n):
+            squares, curvature = squares + slopes[s, i] * slopes[s, i], curvature + bends[s, i]
+        for j in range(d):  # the information less the noise is positive definite, by elimination
+            for k in range(j + 1):
+                entry = -0.55 * squares / curvature if j == k else 0.0
+                for i in range(n):
+                    entry += bends[s, i] * J[s, j, i] * J[s, k, i]
+                for i in range(k):
+                    entry -= matrix[j, i] * matrix[k, i] / matrix[i, i]
+                matrix[j, k] = entry
+            if not matrix[j, j] > 0:
+                status[s] = VAGUE
+
+
+@kernel
+def first_least(owner: np.ndarray, losses: np.ndarray, places: np.ndarray) -> None:
+    """Point each target's place, which starts at −1, to its first search of least loss."""
+    for s in range(len(owner)):
+        held = places[owner[s]]
+        if held < 0 or (losses[s] == losses[s] and not losses[held] <= losses[s]):  # NaN is last
+            places[owner[s]] = s

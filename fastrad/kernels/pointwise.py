@@ -37,3 +37,24 @@ def pointwise_loss(kind: int, parameter: float, prediction: Any, target: Any) ->
         + (1.0 - target) * np.log((1.0 - target + always) / (1.0 - prediction + always))
         + 0.0 * np.sqrt(prediction * (1.0 - prediction))
     )
+
+
+Tag = tuple[int, ...]
+
+
+def loss_tag(kind: int) -> Tag:
+    """The kind of a loss as a tuple's length, which is a type: each kind gets its own loop."""
+    return (0,) * (kind + 1)
+
+
+def loss_factor(kind: int | None, parameter: float) -> float:
+    """The constant that `unscaled_loss` leaves out."""
+    return parameter if kind in (SQUARED, ABSOLUTE) else 1.0
+
+
+@kernel(forceinline=True, fastmath={"contract"})
+def unscaled_loss(tag: Tag, parameter: float, prediction: Any, target: Any) -> Any:
+    """The loss over its `loss_factor`, which spares an inner loop one multiplication."""
+    kind = len(tag) - 1
+    unscaled = (kind == SQUARED) | (kind == ABSOLUTE)
+    return pointwise_loss(kind, 1.0 if unscaled else parameter, prediction, target)

@@ -19,15 +19,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrad.kernels.compile import kernel
-from fastrad.kernels.sign_contenders import (
-    SCAN,
-    Screens,
-    inner_kernel,
-    list_contenders,
-    nearest_first,
-    sift,
-)
+from fastrad.kernels.compile import inner_kernel, kernel
+from fastrad.kernels.sign_contenders import SCAN, Screens, list_contenders, nearest_first, sift
 from fastrad.kernels.vector import filled, fused_sum, largest, load, load_bytes, store, total, widen
 
 VECTOR_BYTES = 64

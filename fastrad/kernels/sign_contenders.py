@@ -13,12 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrad.kernels.compile import kernel
+from fastrad.kernels.compile import inner_kernel, kernel
 from fastrad.kernels.vector import below, convert, filled, fused_sum, load, store
-
-inner_kernel = kernel(_nrt=False, no_cpython_wrapper=True)
-"""For a kernel that allocates nothing and that only kernels call. It compiles faster, and counts
-no references, which threads would fight over."""
 
 SCAN = 8
 """Functions are scanned this many at a time, and padded to an even multiple with heads of −inf."""

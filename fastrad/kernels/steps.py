@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrad.kernels.compile import kernel
+from fastrad.kernels.compile import inner_kernel, kernel
 
 
 class Local(NamedTuple):
@@ -23,8 +23,15 @@ class Local(NamedTuple):
     promised: np.ndarray  # (S,) the reduction of the local model
     held: np.ndarray  # (S,) whether the radius, or the added multiple, held the step back
 
+    @classmethod
+    def empty(cls, S: int, d: int) -> "Local":
+        (points, gradients, steps), (radii, promised) = np.empty((3, S, d)), np.empty((2, S))
+        return cls(
+            points, radii, gradients, np.empty((S, d, d)), steps, promised, np.empty(S, bool)
+        )
 
-@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+@inner_kernel
 def _solve(matrix: np.ndarray, vector: np.ndarray, size: int) -> bool:
     """Solve in place by LDL' of the lower triangle. False if it is not positive definite."""
     for j in range(size):

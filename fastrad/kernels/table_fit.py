@@ -3,7 +3,7 @@
 Losses are summed as they are defined, never through an expanded square, so a near-perfect fit
 keeps its digits. A column whose total is NaN never wins.
 
-`tag` is `loss_tag(kind)`. The constant factor of a squared or absolute loss is left to the caller.
+`tag` is `loss_tag(kind)`. The caller multiplies by `loss_factor`.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastrad.kernels.compile import kernel
-from fastrad.kernels.pointwise import ABSOLUTE, SQUARED, pointwise_loss
+from fastrad.kernels.pointwise import Tag, unscaled_loss
 from fastrad.kernels.vector import filled, load, load_row, smallest, store, total, weighted
 
 LANES = 8
@@ -20,26 +20,12 @@ _BAND = 128
 _WIDE = 16
 _FUSED = {"contract"}
 
-Tag = tuple[int, ...]
-
-
-def loss_tag(kind: int) -> Tag:
-    """The kind of a loss as a tuple's length, which is a type: each kind gets its own loop."""
-    return (0,) * (kind + 1)
-
-
-@kernel(forceinline=True, fastmath=_FUSED)
-def _loss(tag: Tag, parameter: float, prediction: Any, target: Any) -> Any:
-    kind = len(tag) - 1
-    unscaled = (kind == SQUARED) | (kind == ABSOLUTE)
-    return pointwise_loss(kind, 1.0 if unscaled else parameter, prediction, target)
-
 
 @kernel(forceinline=True, fastmath=_FUSED, _nrt=False)
 def _term(
     tag: Tag, parameter: float, prediction: Any, target: Any, weights: Any, weight: Any
 ) -> Any:
-    loss = _loss(tag, parameter, prediction, target)
+    loss = unscaled_loss(tag, parameter, prediction, target)
     return loss if weights is None else weighted(weight, loss)
 
 
@@ -139,7 +125,9 @@ def add_stored_losses(
             value, base = filled(np.float64(data[at]), LANES), filled(background[i], LANES)
             for j in range(0, targets.shape[1], LANES):
                 target, to = load_row(targets, i, j, LANES), k * totals.shape[1] + j
-                change = _loss(tag, parameter, value, target) - _loss(tag, parameter, base, target)
+                change = unscaled_loss(tag, parameter, value, target) - unscaled_loss(
+                    tag, parameter, base, target
+                )
                 change = weighted(load_row(weights, i, j, LANES), change)
                 store(totals, to, load(totals, to, LANES) + change)
 
@@ -189,6 +177,6 @@ def lower_samples(
             k, sums = max(0, min(first, values.shape[1] - _WIDE)), filled(0.0, _WIDE)
             for i in range(kept):
                 row = load_row(values, own_rows[i], k, _WIDE)
-                sums += own[1, i] * _loss(tag, parameter, row, filled(own[0, i], _WIDE))
+                sums += own[1, i] * unscaled_loss(tag, parameter, row, filled(own[0, i], _WIDE))
             least = np.minimum(sums, least)
         best[j] = smallest(least)

@@ -14,6 +14,7 @@ from fastrad.losses import Loss
 from fastrad.models.solver import Solver
 from fastrad.results import Fit, join_fits
 from fastrad.runtime.cuts import slices
+from fastrad.runtime.threads import with_team
 from fastrad.search.calls import Calls, Predictor, calls_of
 from fastrad.search.cells import cell_points
 from fastrad.search.design import Design, layout
@@ -21,7 +22,7 @@ from fastrad.search.minimise import Basins, minimise, screen
 from fastrad.search.objective import Found, Objective, is_curved
 from fastrad.search.points import sobol
 from fastrad.search.samples import sample_predictor, screen_samples
-from fastrad.search.survey import KINKED, STEPPED, Plan, survey
+from fastrad.search.survey import KINKED, STEPPED, Plan, survey, surveyed_rows
 
 if TYPE_CHECKING:
     from fastrad.models.parametric import Parametric
@@ -55,7 +56,7 @@ class _Prepared:
     def get(self, name: str, make: Callable[[], Any]) -> Any:
         with self._lock, np.errstate(all="ignore"):
             if name not in self._made:
-                self._made[name] = make()
+                self._made[name] = with_team(make)
             return self._made[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,7 +83,11 @@ class SearchSolver(Solver):
     @property
     def batch(self) -> int:  # type: ignore[override]
         rows = len(self.X) + 50 * self.in_python
-        return int(np.clip(3e6 / rows / (self.model.space.dimension + 3) ** 2.5, 16, 1024))
+        return int(
+            np.clip(
+                3e6 / rows / (self.model.space.dimension + 3) ** 2.5, 16 if rows < 4096 else 2, 1024
+            )
+        )
 
     def sample_cost(self, n: int) -> float:
         plan = self._plan(pooled=True)
@@ -125,7 +130,11 @@ class SearchSolver(Solver):
 
         def make() -> Plan:
             X = self.X[:: len(self.X) // 64] if pooled else self.X
+            some = surveyed_rows(X)
+            # All the rows are prepared first, so that an error gives a row's place among them.
             predictor = self.model.prepare(X) if pooled else self._predictor()
+            if len(some) < len(X):
+                predictor = self.model.prepare(some)
             return survey(predictor, space.from_cube, space.dimension, len(X), self.loss)
 
         return self._prepared.get(f"plan {pooled}", make)
@@ -140,7 +149,7 @@ class SearchSolver(Solver):
             points, complete = cell_points(lambda u: predict(u)[distinct], len(distinct), points)
             neighbours = np.empty((0, len(points)), np.uint32)
             plan = replace(plan, starts=1, hops=0) if complete else plan
-        design = Design(predict, len(self.X), self.loss, points, neighbours)
+        design = Design(predict, len(self.X), self.loss, points, neighbours, self.threaded)
         return plan, design.off_plateaus() if plan.terrain == KINKED else design
 
     def fit(self, targets: np.ndarray, weights: np.ndarray) -> Fit:

@@ -96,6 +96,9 @@ class BoxSpace(Space):
         self._logged = np.flatnonzero([self.names[j] in self.log for j in self.free])
         self._origin = self._scaled(self.lower[:, None])
         self._extent = self._scaled(self.upper[:, None]) - self._origin
+        self._axes = np.column_stack([self.lower, self.upper, np.zeros((len(self.names), 3))])
+        self._axes[self.free, 2:4] = np.hstack([self._origin, self._extent])
+        self._axes[self.free[self._logged], 4] = 1
 
     def _name(self, key: Any, argument: str) -> str:
         if isinstance(key, (int, np.integer)) and 0 <= key < len(self.names):
@@ -108,11 +111,9 @@ class BoxSpace(Space):
         return key
 
     def from_cube(self, u: np.ndarray) -> np.ndarray:
-        u = np.array(u, np.float64, order="C")
-        values = self._origin + u * self._extent
-        values[self._logged] = np.exp(values[self._logged])
+        u = np.ascontiguousarray(u, np.float64)
         theta = np.empty((len(self.names), u.shape[1]))
-        into_box(u, values, self.lower, self.upper, theta)
+        into_box(u, self._axes, theta)
         return theta
 
     def to_cube(self, theta: np.ndarray) -> np.ndarray:

@@ -9,8 +9,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from contextvars import ContextVar
-from functools import partial
+from contextvars import Context, ContextVar
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -24,6 +23,7 @@ Result = TypeVar("Result")
 
 
 _allowed: ContextVar[int | None] = ContextVar("workers", default=None)
+_team: ContextVar[int | None] = ContextVar("team", default=None)
 
 
 def as_workers(workers: Any) -> int:
@@ -46,6 +46,16 @@ def with_workers(workers: int | None, function: Callable[..., Result], *args: An
         _allowed.reset(token)
 
 
+def with_team(function: Callable[[], Result]) -> Result:
+    """Call what the run's other threads all wait for. It may use as many threads as they are."""
+    return with_workers(_team.get(), function)
+
+
+def _as_member(team: int | None, function: Callable[..., Result], *args: Any) -> Result:
+    _team.set(team)
+    return with_workers(1, function, *args)
+
+
 def inline(
     function: Callable[[int, int], Result], chunks: Iterable[Range], workers: int | None
 ) -> Generator[Result, None, None]:
@@ -60,15 +70,18 @@ def on_pool(
     chunks: Iterable[Range],
     pool: Executor,
     window: int,
-    helping: bool = False,
+    team: int | None = None,
 ) -> Generator[Result, None, None]:
     """Results in order from a pool of threads, with at most `window` chunks in flight.
 
-    If `helping`, this thread runs chunks too, where it would otherwise wait. Closing the generator
-    stops the chunks, and returns once none is running.
+    With a `team` of so many threads, this one is among them, and runs chunks instead of waiting.
+    Closing the generator stops the chunks, and returns once none is running.
     """
     stopped, chunks = threading.Event(), iter(chunks)
-    task = partial(cancellable, stopped, with_workers, 1, function)
+
+    def task(start: int, stop: int) -> Result:
+        return Context().run(cancellable, stopped, _as_member, team, function, start, stop)
+
     pending: dict[Range, Future[Result]] = {}
     try:
         while True:
@@ -77,7 +90,7 @@ def on_pool(
             if not pending:
                 return
             first = next(iter(pending))
-            for chunk, future in pending.items() if helping else ():
+            for chunk, future in pending.items() if team else ():
                 if pending[first].done():
                     break
                 if future.cancel():  # no other thread has started it
@@ -104,7 +117,7 @@ def on_threads(
 ) -> Generator[Result, None, None]:
     """This thread is one of the workers, since waking it for each result would stall the others."""
     with ThreadPoolExecutor(workers - 1, thread_name_prefix="fastrad") as pool:
-        yield from on_pool(function, chunks, pool, 4 * workers, helping=True)
+        yield from on_pool(function, chunks, pool, 4 * workers, workers)
 
 
 def map_ranges(

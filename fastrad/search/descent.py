@@ -6,16 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from fastrad.kernels import descent
-from fastrad.kernels.descent import CLOSING, CONVERGED, DROPPED, RUNNING, VAGUE, Memory, Path
+from fastrad.kernels.descent import CLOSING, CONVERGED, Memory, Path
 from fastrad.kernels.steps import Local, kinked_steps, smooth_steps
 from fastrad.runtime.cuts import slices
 from fastrad.search.objective import BLOCK, Found, Objective, Race, is_curved, is_kinked
-from fastrad.search.points import stencils
 from fastrad.search.survey import SMOOTH, Plan
 
 Known = Callable[[np.ndarray], np.ndarray]
 
 _WORKING_SET = 1 << 22
+
+
+def stencils(points: np.ndarray, which: np.ndarray, width: float) -> np.ndarray:
+    """Each of `points[which]`, followed by its d finite-difference neighbours, as rows."""
+    asked = np.empty((points.shape[1], len(which) * (points.shape[1] + 1)))  # as a space takes them
+    descent.fill_stencils(points, which, width, asked)
+    return asked.T
 
 
 def descend(
@@ -28,8 +34,8 @@ def descend(
 ) -> Found:
     """Polish the (S, d) starts, whose owners are sorted, for as long as each could still win.
 
-    `known` may give the predictions at the stencils of the starts with the given numbers. A search
-    flagged as `tied` is dropped sooner, and at once if it leaves the faces while another is better.
+    `known` may give the predictions at the stencils of the starts with the given numbers. `tied`
+    flags those that are minima only within a face of the cube.
     """
     edges = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
     each = (
@@ -57,22 +63,17 @@ def _in_lockstep(
     (S, d), n = starts.shape, objective.n
     scalars = np.zeros(S, descent.SCALARS)
     scalars["owner"], scalars["spread"], scalars["radius"] = owner, spreads[owner], plan.radius
+    scalars["tied"] = tied
     path = Path(scalars, starts.copy(), np.zeros((S, d)), starts.copy())
-    memory = Memory(starts.copy(), np.zeros((S, n)), np.zeros((S, d, n)), np.zeros((S, d, d)))
-    active, bends = np.arange(S), np.empty((S, n))
+    memory = Memory(starts.copy(), *np.zeros((2, S, n)), np.zeros((S, d, n)), np.zeros((S, d, d)))
+    active, count = np.arange(S), S
     for _ in range(plan.iterations):
-        for part in slices(len(active), (d + 1) * n, BLOCK):
+        for part in slices(count, (d + 1) * n, BLOCK):
             told = known(active[part]) if known else None
-            bends[active[part]] = _iterate(objective, plan, path, memory, active[part], told)
-        descent.drop_hopeless(path, records, plan.optimism)
-        watched = active[tied[active] & (scalars["loss"][active] > records[owner[active]])]
-        behind = scalars["loss"][watched] - 2 * scalars["hope"][watched] > records[owner[watched]]
-        inside = (np.abs(path.trial[watched] - 0.5) < 0.5).all(axis=1)
-        scalars["status"][watched[behind | inside]] = DROPPED
-        active, known = np.flatnonzero(scalars["status"] == RUNNING), None
-        if not len(active):
+            _iterate(objective, plan, path, memory, active[part], told)
+        count, known = descent.drop_hopeless(path, records, plan.optimism, active), None
+        if not count:
             break
-
     loss, status = scalars["loss"].copy(), scalars["status"].copy()
     leading = np.flatnonzero(
         ((status == CLOSING) | (status == CONVERGED)) & (loss <= records[owner])
@@ -82,8 +83,7 @@ def _in_lockstep(
     better = closing[closed < loss[closing]]
     path.best[better], loss[closing] = path.trial[better], np.fmin(closed, loss[closing])
     if is_curved(objective.loss) and d <= 4:
-        vague = _weakly_identified(memory.jacobian[leading], memory.slopes[leading], bends[leading])
-        status[leading[vague]] = VAGUE
+        descent.flag_vague(memory, leading, status, np.empty((d, d)))
     return Found(owner, path.best, loss, status)
 
 
@@ -94,45 +94,25 @@ def _iterate(
     memory: Memory,
     active: np.ndarray,
     told: np.ndarray | None,
-) -> np.ndarray:
-    """Tell the searches the predictions they asked for. The loss's bends there are returned."""
-    points, owner = path.trial.take(active, axis=0), path.scalars["owner"][active]
-    (S, d), kinked = points.shape, is_kinked(objective.loss)
+) -> None:
+    """Tell the searches the predictions they asked for, and have each choose its next point."""
+    owner, kinked = path.scalars["owner"][active], is_kinked(objective.loss)
+    S, d = len(active), plan.dimension
     if told is None:
-        told = objective.predictions(stencils(points, plan.width), owner.repeat(d + 1))
+        told = objective.predictions(stencils(path.trial, active, plan.width), owner.repeat(d + 1))
         told = told.reshape(S, d + 1, -1)
-    centres = told[:, 0].copy()
+    centres, local = told[:, 0].copy(), Local.empty(S, d)
     losses = objective.score(centres, owner)
     slopes, bends = objective.derivatives(centres, owner)
     descent.reckon(
-        path, active, losses, centres, slopes, bends, kinked, plan.rounding, plan.tolerance
+        path, active, losses, centres, slopes, bends, kinked, plan.rounding, plan.tolerance, local
     )
-    gradients, hessians = np.empty((S, d)), np.empty((S, d, d))
-    descent.linearise(
-        memory, active, points, told, plan.width, slopes, bends, kinked, gradients, hessians
-    )
-    results = np.zeros((S, d)), np.zeros(S), np.zeros(S, bool)
-    local = Local(points, path.scalars["radius"][active], gradients, hessians, *results)
+    descent.linearise(memory, active, told, plan.width, slopes, bends, kinked, local)
     if kinked:
         residuals = centres - objective.targets[owner]
         kinked_steps(local, memory.jacobian[active], residuals, bends, slopes)
+        memory.slopes[active] = slopes
     else:
         smooth_steps(local, np.empty((d, d)), np.empty(d), np.empty((2, d), np.int64))
-    memory.slopes[active] = slopes
     smooth = plan.terrain == SMOOTH and objective.loss.kind is not None
     descent.advance(path, active, losses, local, 1.5 if smooth else 0.2)
-    return bends
-
-
-def _weakly_identified(jacobians: np.ndarray, slopes: np.ndarray, bends: np.ndarray) -> np.ndarray:
-    """Flags of the fits whose standard error, in some direction, is longer than the cube."""
-    information = np.einsum("sji,ski->sjk", jacobians * bends[:, None], jacobians)
-    noise = np.einsum("si,si->s", slopes, slopes) / bends.sum(axis=1)
-    information -= 0.55 * noise[:, None, None] * np.eye(jacobians.shape[1])
-    firm = np.ones(len(noise), bool)
-    for j in range(jacobians.shape[1]):  # positive definite, by elimination
-        firm &= information[:, j, j] > 0
-        information -= information[:, :, j, None] * (
-            information[:, None, j] / information[:, j, j, None, None]
-        )
-    return ~firm

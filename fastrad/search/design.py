@@ -7,9 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from fastrad.kernels import pointwise
-from fastrad.kernels.screening import distances_to, screener
+from fastrad.kernels.screening import STRIP, UNKNOWN, Graph, screen
+from fastrad.kernels.vector import aligned_zeros
 from fastrad.losses import Loss
 from fastrad.runtime.cuts import slices
+from fastrad.runtime.threads import map_ranges
 from fastrad.search.objective import BLOCK, Objective
 from fastrad.search.points import spread
 
@@ -45,14 +47,21 @@ def _surrounding(dimension: int, count: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=16)
-def _along_faces(dimension: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _along_faces(dimension: int, count: int) -> Graph:
     """The points on faces, and a graph of them in which neighbours share a face."""
     points, near = layout(dimension, count)[0], _surrounding(dimension, count)
     shared = np.any(((points == 0) | (points == 1)) & (points[near] == points), axis=2)
     near = np.where(shared, near, np.arange(count))
     near = np.take_along_axis(near, np.argsort(~shared, axis=0, kind="stable")[:12], axis=0)
     members = np.flatnonzero(np.any((points == 0) | (points == 1), axis=1))
-    return members, np.searchsorted(members, near[:, members]).astype(np.uint32, order="C")
+    return _plain(near.astype(np.uint32, order="C"))._replace(members=members.astype(np.uint32))
+
+
+def _plain(neighbours: np.ndarray) -> Graph:
+    """The graph of all the points, with no regard to their predictions."""
+    none = np.empty((0, 0), np.uint32)
+    members = np.arange(neighbours.shape[1], dtype=np.uint32)
+    return Graph(members, neighbours, none, np.empty((0, 0)), none)
 
 
 class Design:
@@ -61,7 +70,7 @@ class Design:
     lowlands = False
     """Whether basins are looked for only among the best points."""
 
-    faces: tuple[np.ndarray, np.ndarray] | None = None
+    faces: Graph | None = None
     """A second graph, within the faces of the cube. A minimum on a face may have so small a basin
     that the first graph hides it."""
 
@@ -72,50 +81,65 @@ class Design:
         loss: Loss,
         points: np.ndarray,
         neighbours: np.ndarray,
+        threaded: bool = False,
     ) -> None:
         """`predict` takes (B, d) points of the cube to (N, B) predictions."""
-        self.predict, self.N, self.loss = predict, N, loss
-        self.points, self.neighbours = points, neighbours
+        self.predict, self.N, self.loss, self.threaded = predict, N, loss, threaded
+        self.points, self.graph = points, _plain(neighbours)
         self.parts = list(slices(len(points), N, MOST_STORED))
         self.table = self._table(points) if len(self.parts) == 1 else None
 
     def _table(self, points: np.ndarray) -> np.ndarray:
-        table = np.empty((self.N, len(points)))
-        for columns in slices(len(points), 1, max(BLOCK // self.N, 8)):  # whole cache lines
-            some = points[columns]
-            values = np.vstack(
-                [self.predict(some[part]).T for part in slices(len(some), self.N, BLOCK)]
-            )
+        """Rows are padded to whole strips and a cache line, lest all share a few cache sets."""
+        table = aligned_zeros((self.N, _in_strips(len(points)) + 8))
+
+        def fill(start: int, stop: int) -> None:
+            some = points[start:stop]
+            with np.errstate(all="ignore"):
+                parts = [self.predict(some[part]).T for part in slices(len(some), self.N, BLOCK)]
+            values = np.vstack(parts)
             values[np.isinf(values)] = np.nan  # an infinite prediction is outside the model
-            table[:, columns] = values.T
+            table[:, start:stop] = values.T
+
+        lines = 8 * max(BLOCK // self.N // 8, 1)  # whole cache lines
+        map_ranges(fill, len(points), lines, None if self.threaded else 1)
         if self.loss.kind == pointwise.KL:
             table[(table < 0) | (table > 1)] = np.nan
             return np.vstack([np.log(table), np.log1p(-table)])
         return table
 
     def losses(self, objective: Objective, rows: np.ndarray) -> np.ndarray:
-        """The (T, K) losses of targets that live on the (T, n) rows, up to a constant for each."""
-        if self.table is not None:
-            return self._screen(self.table, objective, rows)
-        tables = (self._table(self.points[part]) for part in self.parts)
-        return np.hstack([self._screen(table, objective, rows) for table in tables])
+        """The losses of targets that live on the (T, n) rows, up to a constant for each.
 
-    def _screen(self, table: np.ndarray, objective: Objective, rows: np.ndarray) -> np.ndarray:
+        They are the first K of each row.
+        """
+        if self.table is not None:
+            return self._screen(self.table, len(self.points), objective, rows)
+        losses = np.empty((len(rows), len(self.points)))
+        for part in self.parts:
+            table, count = self._table(self.points[part]), part.stop - part.start
+            losses[:, part] = self._screen(table, count, objective, rows)[:, :count]
+        return losses
+
+    def _screen(
+        self, table: np.ndarray, K: int, objective: Objective, rows: np.ndarray
+    ) -> np.ndarray:
         kind, parameter = self.loss.kind, self.loss.parameter
-        targets, weights, K = objective.targets, objective.weights, table.shape[1]
+        targets, weights = objective.targets, objective.weights
         if kind == pointwise.KL:  # it is linear in the table of logarithms
             kind, rows = pointwise.SIGN, np.hstack([rows, rows + self.N])
             weights = np.hstack([weights * targets, weights * (1 - targets)])
             targets = np.ones_like(weights)
-        losses = np.zeros((len(rows), K))
+        losses = np.empty((len(rows), _in_strips(K)))
         if kind is None:
             for t in range(len(rows)):
                 for part in slices(K, objective.n, BLOCK):
                     predictions = table[rows[t], part].T
                     losses[t, part] = objective.score(predictions, np.full(len(predictions), t))
             return losses
+        form = pointwise.loss_tag(kind), parameter, pointwise.loss_factor(kind, parameter)
         for part in slices(len(rows), objective.n * K, 1 << 26):
-            screener(kind)(parameter, table, rows[part], targets[part], weights[part], losses[part])
+            screen(*form, table, rows[part], targets[part], weights[part], losses[part])
         return losses
 
     def along_valleys(self) -> "Design":
@@ -126,15 +150,12 @@ class Design:
         K, d = self.points.shape
         if self.table is None or not 1 < d <= 4:
             return self
-        values = self.table[: self.N : max(self.N // 32, 1)].T.copy()
-        near = _surrounding(d, K)
-        distances = np.empty((K, len(near)))
-        distances_to(values, near, distances)
-        closest = np.argsort(distances, axis=1)[:, : 5 * d + 1]
         design = copy.copy(self)
         design.lowlands, design.faces = True, _along_faces(d, K)
-        design.neighbours = np.vstack(
-            [np.take_along_axis(near, closest.T, axis=0), self.neighbours]
+        design.graph = self.graph._replace(
+            near=_surrounding(d, K),
+            values=self.table[: self.N : max(self.N // 32, 1), :K].T.copy(),
+            alike=np.full((5 * d + 1, K), UNKNOWN, np.uint32),
         )
         return design
 
@@ -145,9 +166,14 @@ class Design:
         """
         if self.table is None:
             return self
-        some = np.nan_to_num(self.table[:: max(self.N // 64, 1)], posinf=0, neginf=0)
+        selves, neighbours = self.graph.members, self.graph.neighbours
+        some = self.table[:: max(self.N // 64, 1), : len(selves)]
+        some = np.nan_to_num(some, posinf=0, neginf=0)
         marks = np.einsum("i,ik->k", np.sqrt(2.0 + np.arange(len(some))), some)
-        flat = np.any(marks[self.neighbours] == marks, axis=0)
-        design, selves = copy.copy(self), np.arange(len(flat), dtype=np.uint32)
-        design.neighbours = np.where(flat[self.neighbours], selves, self.neighbours)
+        flat, design = np.any(marks[neighbours] == marks, axis=0), copy.copy(self)
+        design.graph = _plain(np.where(flat[neighbours], selves, neighbours))
         return design
+
+
+def _in_strips(count: int) -> int:
+    return count + -count % STRIP

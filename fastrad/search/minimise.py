@@ -8,11 +8,11 @@ import numpy as np
 from fastrad.kernels.descent import CONVERGED, RUNNING, STALLED, TOLERANCE, VAGUE
 from fastrad.kernels.screening import best_basins
 from fastrad.runtime.cuts import slices
-from fastrad.search.descent import Known, descend
+from fastrad.search.descent import Known, descend, stencils
 from fastrad.search.design import Design
 from fastrad.search.evolution import evolve
 from fastrad.search.objective import BLOCK, Found, Objective, Race
-from fastrad.search.points import sobol, spread, stencils
+from fastrad.search.points import sobol, spread
 from fastrad.search.survey import JUMPY, SMOOTH, STEPPED, Plan
 
 _MOST_SHARED = 1 << 22  # predictions
@@ -33,20 +33,17 @@ class Basins(NamedTuple):
 
 def screen(objective: Objective, design: Design, rows: np.ndarray, plan: Plan) -> Basins:
     """The best basins of targets that live on the (T, n) rows of the design's table."""
-    budget = 1 << (16 if design.table is not None else 22)
-    basins = Basins.none(len(rows), plan)
-    alive = np.empty(len(design.points), np.uint32)
-    for part in slices(len(rows), len(design.points), budget):
+    K, ties = len(design.points), plan.terrain >= JUMPY
+    basins, unused = Basins.none(len(rows), plan), np.zeros(len(rows))
+    scratch = np.empty(K, np.uint32), np.empty(len(design.graph.near), np.int64)
+    for part in slices(len(rows), K, 1 << (16 if design.table is not None else 22)):
         losses = design.losses(objective.of(part), rows[part])
         found = basins.points[part], basins.spreads[part]
-        ties = plan.terrain >= JUMPY
-        best_basins(losses, design.neighbours, design.lowlands, ties, *found, alive)
+        best_basins(losses, design.graph, design.lowlands, ties, *found, scratch)
         if design.faces is not None:
-            (members, graph), faces = design.faces, basins.on_faces[part]
-            losses = losses.take(members, axis=1)
-            best_basins(losses, graph, True, False, faces, np.zeros(len(faces)), alive)
-            faces[:] = np.where(faces >= 0, members[faces], -1)
-            faces[faces == found[0][:, :1]] = -1
+            found = basins.on_faces[part], unused
+            best_basins(losses, design.faces, True, False, *found, scratch)
+    basins.on_faces[basins.on_faces == basins.points[:, :1]] = -1
     return basins
 
 
@@ -108,7 +105,7 @@ def _first_predictions(
 ) -> Known | None:
     """Searches from one point of the design all ask for the same stencil, which is made once."""
     distinct, places = np.unique(chosen, return_inverse=True)
-    asked = stencils(points[distinct], plan.width)
+    asked = stencils(points, distinct, plan.width)
     if len(distinct) == len(chosen) or len(asked) * objective.n > _MOST_SHARED:
         return None
     owner, told = np.zeros(len(asked), np.int64), np.empty((len(asked), objective.n))

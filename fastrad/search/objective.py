@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrad.kernels import pointwise
+from fastrad.kernels.descent import first_least
 from fastrad.kernels.expansion import loss_derivatives, weighted_losses
 from fastrad.losses import Loss
 from fastrad.runtime.cuts import slices
@@ -31,6 +32,10 @@ class Found(NamedTuple):
 
     def leaders(self, count: int = 1) -> "Found":
         """Each target's best searches, in order of target and then of loss, with NaN last."""
+        if count == 1:  # no need to sort
+            places = np.full(self.owner.max() + 1, -1)
+            first_least(self.owner, self.loss, places)
+            return self.take(places[places >= 0])
         order = np.lexsort((self.loss, self.owner))
         owner = self.owner[order]
         return self.take(order[np.arange(len(order)) - np.searchsorted(owner, owner) < count])

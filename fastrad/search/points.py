@@ -42,13 +42,18 @@ def _directions(dimension: int) -> np.ndarray:
     return np.column_stack([directions << np.arange(_BITS)[::-1], shift])
 
 
-def sobol(dimension: int, count: int) -> np.ndarray:
-    """The first `count` points, as (dimension, count), strictly inside the cube."""
+@functools.lru_cache(maxsize=32)
+def _digits(dimension: int, bits: int) -> np.ndarray:
     directions = _directions(dimension)
     digits = directions[:, -1:]
-    for bit in range((count - 1).bit_length()):
+    for bit in range(bits):
         digits = np.hstack([digits, digits ^ directions[:, bit : bit + 1]])
-    return (digits[:, :count] + 0.5) / 2**_BITS
+    return digits
+
+
+def sobol(dimension: int, count: int) -> np.ndarray:
+    """The first `count` points, as (dimension, count), strictly inside the cube."""
+    return (_digits(dimension, (count - 1).bit_length())[:, :count] + 0.5) / 2**_BITS
 
 
 def spread(dimension: int, count: int) -> np.ndarray:
@@ -60,12 +65,3 @@ def spread(dimension: int, count: int) -> np.ndarray:
     margin = 0.05 * (dimension > 1)
     stretched = np.clip(sobol(dimension, count) * (1 + 2 * margin) - margin, 0, 1)
     return np.hstack([np.full((dimension, 1), 0.5), corners, stretched])[:, :count]
-
-
-def stencils(points: np.ndarray, width: float) -> np.ndarray:
-    """Each of (S, d) points, followed by its d finite-difference neighbours inside the cube."""
-    d = points.shape[1]
-    asked = points.T.repeat(d + 1, axis=1)  # the layout that a space takes
-    for j in range(d):
-        asked[j, j + 1 :: d + 1] += np.where(points[:, j] < 0.5, width, -width)
-    return asked.T

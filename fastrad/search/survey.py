@@ -1,11 +1,13 @@
 """How hard to search, judged from the model's predictions alone and so alike for every target."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from fastrad.kernels.descent import TOLERANCE
+from fastrad.kernels.zoom import SHARES, zoom_in
 from fastrad.losses import Loss
 from fastrad.runtime.cuts import slices
 from fastrad.search.objective import BLOCK, is_curved, is_kinked
@@ -60,6 +62,11 @@ class Plan:
         return TOLERANCE / 20 if not self.gentle and self.dimension <= 4 else 3 * TOLERANCE
 
 
+def surveyed_rows(X: np.ndarray) -> np.ndarray:
+    """The rows on which the survey calls a model."""
+    return X if len(X) <= _LONG else X[:: len(X) // 128]
+
+
 def survey(
     predictor: Callable[[np.ndarray], np.ndarray],
     from_cube: Callable[[np.ndarray], np.ndarray],
@@ -67,20 +74,19 @@ def survey(
     n: int,
     loss: Loss,
 ) -> Plan:
-    """Probe a model of n rows at a few hundred points."""
+    """Probe a model of n rows at a few hundred points. `predictor` gives the `surveyed_rows`."""
     if d == 0:
         return Plan(0)
-    stride = max(n // 128, 1)
+    rows, stride = (n, max(n // 128, 1)) if n <= _LONG else (128, 1)
 
     def sketch(points: np.ndarray) -> np.ndarray:
-        """Some rows' predictions, along a new last axis."""
+        """Some rows' predictions, along a new last axis, with NaN for those that are not finite."""
         theta = from_cube(points.reshape(-1, d).T)
-        parts = [
-            predictor(theta[:, part])[::stride].T.copy()
-            for part in slices(theta.shape[1], n, BLOCK)
-        ]
-        values = np.concatenate(parts).reshape(*points.shape[:-1], -1)
-        return np.where(np.isfinite(values), values, np.nan)
+        values = np.vstack(
+            [predictor(theta[:, k])[::stride].T for k in slices(theta.shape[1], rows, BLOCK)]
+        )
+        values[np.isinf(values)] = np.nan
+        return np.ascontiguousarray(values, float).reshape(*points.shape[:-1], -1)
 
     probes = spread(d, 64 if n <= _LONG else 16).T
     values = sketch(probes)
@@ -124,15 +130,21 @@ def survey(
     return Plan(d, terrain, points, starts, 30.0, hops, rounding, width)
 
 
+def _quantile(values: np.ndarray, share: float) -> float:
+    """As `np.quantile`, whose checks alone would take a tenth of a small fit."""
+    ordered, place = np.sort(values), share * (len(values) - 1)
+    low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return float(low + place % 1 * (high - low))
+
+
 def _magnitude_and_variation(values: np.ndarray) -> tuple[float, float]:
     """The typical size of (P, m) values, and of their change from one row to the next."""
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    changes = np.abs(np.diff(values, axis=0))
+    sizes, changes = np.abs(values), np.abs(values[1:] - values[:-1])
     changes = changes[changes > 0]
     if not changes.size:
         return 1.0, 1.0
-    variation = float(np.median(changes))
-    return max(float(np.median(sizes)), variation), variation
+    variation = _quantile(changes, 0.5)
+    return max(_quantile(sizes[sizes > 0], 0.5), variation), variation
 
 
 def _turning(sketch: Sketch, probes: np.ndarray, values: np.ndarray, points: int) -> float:
@@ -149,7 +161,7 @@ def _turning(sketch: Sketch, probes: np.ndarray, values: np.ndarray, points: int
     if np.isnan(here).any(axis=2).mean() > 0.75:
         return np.inf
     cosines = np.sum(_unit(ahead[0] - here) * _unit(ahead[1] - ahead[0]), axis=2)
-    return float(np.quantile(np.nan_to_num(np.arccos(cosines.clip(-1, 1))).max(axis=1), 0.9))
+    return _quantile(np.arccos(np.maximum(np.fmin.reduce(cosines, axis=1, initial=1), -1)), 0.9)
 
 
 def _one_sheet(sketch: Sketch, probes: np.ndarray, values: np.ndarray, width: float) -> bool:
@@ -166,10 +178,10 @@ def _one_sheet(sketch: Sketch, probes: np.ndarray, values: np.ndarray, width: fl
         return False
     tangents, triangles = np.linalg.qr(slopes)
     sizes = np.diagonal(triangles, axis1=1, axis2=2)
-    plane = tangents[0]
+    plane, across = tangents[0], tangents.transpose(0, 2, 1).reshape(-1, slopes.shape[1])
     for _ in range(4):  # toward the mean tangent plane; one large SVD would wake BLAS's threads
-        plane = np.linalg.qr((tangents @ (tangents.transpose(0, 2, 1) @ plane)).sum(axis=0))[0]
-    shadows = plane.T @ (tangents * np.sign(sizes)[:, None])
+        plane = across.T @ (across @ plane)
+    shadows = np.linalg.qr(plane)[0].T @ (tangents * np.sign(sizes)[:, None])
     cosines = np.linalg.svd(shadows, compute_uv=False)[:, -1] * (np.abs(sizes).min(axis=1) > 1e-6)
     sides = np.sign(np.linalg.det(shadows))
     cosines *= sides * np.sign(sides.sum())
@@ -178,7 +190,7 @@ def _one_sheet(sketch: Sketch, probes: np.ndarray, values: np.ndarray, width: fl
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     vectors = vectors / np.abs(vectors).max(axis=-1, keepdims=True)
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
 
 
 def _terrain(sketch: Sketch, d: int, segments: int, noise: float) -> int:
@@ -188,17 +200,10 @@ def _terrain(sketch: Sketch, d: int, segments: int, noise: float) -> int:
     at a kink, and not at all at a jump.
     """
     ends = sobol(2 * d, segments).T
-    start, stop = ends[:, :d], ends[:, d:]
-    shares, each = np.linspace(0, 1, 9)[:, None], np.arange(segments)
-    sharpest, sloped = [], False
-    for _ in range(6):
-        points = start[:, None] + shares * (stop - start)[:, None]
-        changes = np.nan_to_num(np.diff(sketch(points), axis=1))
-        bends = np.abs(np.diff(changes, axis=1)).max(axis=2)
-        worst = bends.argmax(axis=1)
-        sharpest.append(bends[each, worst])
-        start, stop = points[each, worst], points[each, worst + 2]
-        sloped = bool(np.any(np.all(changes != 0, axis=1)))
+    points = ends[:, None, :d] + SHARES[:, None] * (ends[:, None, d:] - ends[:, None, :d])
+    points, sharpest = np.ascontiguousarray(points), np.empty((6, segments))
+    for bends in sharpest:
+        sloped = zoom_in(sketch(points), points, bends)
     ratios = (sharpest[-1] / sharpest[-3])[sharpest[-1] > 100 * noise]
     if np.any(ratios > 0.4):
         return JUMPY if sloped else STEPPED

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrad.kernels import pointwise, table_fit
-from fastrad.kernels.table_fit import COLUMNS, LANES, loss_tag
+from fastrad.kernels.pointwise import loss_tag
+from fastrad.kernels.table_fit import COLUMNS, LANES
 from fastrad.kernels.vector import aligned_zeros, weighted
 from fastrad.losses import Loss
 from fastrad.models.scoring import weighted_sum
@@ -39,8 +40,7 @@ class TableSolver(Solver):
         super().__init__(model, X, loss)
         self.entries = entries
         n, size = entries.shape
-        scaled = loss.kind in (pointwise.SQUARED, pointwise.ABSOLUTE)
-        self.factor = loss.parameter if scaled else 1.0
+        self.factor = pointwise.loss_factor(loss.kind, loss.parameter)
         if loss.kind is None:
             self.threaded = getattr(loss, "vectorized", True)
             self.step = 5.0 if self.threaded else 500.0
