@@ -5,14 +5,24 @@ Labels count up in order of first appearance, so they do not depend on the route
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastrad.kernels.grouping import BLOCK, deal, match, number_keys, number_rows, tally
+from fastrad.kernels.grouping import (
+    BLOCK,
+    deal,
+    match,
+    match_short,
+    number_firsts,
+    number_keys,
+    number_repeats,
+    tally,
+)
 from fastrad.kernels.keyed import row_codes
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.runtime.cuts import ranges
+from fastrad.runtime.cuts import ranges, slices
 from fastrad.runtime.threads import as_workers, map_ranges
 from fastrad.validation import columns
 
@@ -21,9 +31,8 @@ FEW_ROWS = 128
 """Up to here Python is as quick as the kernels, and has nothing to compile."""
 
 _CHUNK = 4 * BLOCK
-_SERIAL_ROWS = 1 << 23
 _TABLE_KEYS = 1 << 21
-_BUCKET_ROWS = 1 << 13
+_BUCKET_ROWS = 1 << 14
 
 
 def chunk_rows(m: int) -> int:
@@ -70,23 +79,25 @@ class Keys(NamedTuple):
     def labels(self, workers: int | None) -> np.ndarray:
         """int64 labels 0 … C − 1 of the distinct keys."""
         if not self.fit_table:
-            return _numbered(self.distances(workers))
+            return _numbered(self.distances(workers), workers)
         keys, table, found = np.empty(self.n, np.uint64), np.zeros(self.span, np.uint32), 0
         map_ranges(lambda start, stop: self.make(start, stop, keys), self.n, _CHUNK, workers)
-        for start, stop in ranges(0, self.n, _SERIAL_ROWS):
-            found = number_keys(keys[start:stop], table, found)
+        for part in slices(self.n, 10):
+            found = number_keys(keys[part], table, found)
         return keys.view(np.int64)
 
     def distances(self, workers: int | None) -> np.ndarray:
-        """How far each row lies after the last one with its key, or 0."""
+        """How far each row lies after the first one with its key."""
         back = np.zeros(self.n, np.int64)
         self._match(back, workers)
         return back
 
     def _match(self, back: np.ndarray, workers: int | None) -> int:
         buckets = 1 << min(12, (self.n // _BUCKET_ROWS).bit_length())
-        stored = np.empty(self.n, np.uint32 if self.span <= buckets << 32 else np.uint64)
-        places = np.empty(len(back), np.uint16)
+        dtype: type = np.uint32 if self.span <= buckets << 32 else np.uint64
+        if self.span <= buckets << 16 and self.n > BLOCK:
+            dtype, buckets = np.uint16, 1 << max(4, ((self.span - 1) >> 16).bit_length())
+        stored, places = np.empty(self.n, dtype), np.empty(len(back), np.uint16)
         ends = np.zeros((-(-self.n // BLOCK), buckets), np.uint32)
 
         def deal_rows(start: int, stop: int) -> None:
@@ -94,10 +105,12 @@ class Keys(NamedTuple):
             deal(self.make(start, stop), stored[start:stop], places[start:stop], blocks)
 
         def match_buckets(start: int, stop: int) -> int:
-            return match(stored, places, ends, start, stop, back)
+            matcher = match_short if dtype is np.uint16 else match
+            return matcher(stored, places, ends, start, stop, back)
 
         map_ranges(deal_rows, self.n, _CHUNK, workers)
-        return sum(map_ranges(match_buckets, buckets, 32, workers))
+        step = max(1, min(32, buckets // 8)) if self.n > _CHUNK else buckets
+        return sum(map_ranges(match_buckets, buckets, step, workers))
 
 
 def pairs_within(sizes: np.ndarray) -> int:
@@ -106,10 +119,26 @@ def pairs_within(sizes: np.ndarray) -> int:
     return (int(squares) - int(sizes.sum())) // 2
 
 
-def _numbered(back: np.ndarray) -> np.ndarray:
-    found = 0
-    for start, stop in ranges(0, len(back), _SERIAL_ROWS):
-        found = number_rows(back, start, stop, found)
+def _numbered(back: np.ndarray, workers: int | None) -> np.ndarray:
+    """Labels in place of the `distances`. A thread's labels start where those before it end."""
+    n = len(back)
+    share = _CHUNK * max(4, -(-n // (_CHUNK * as_workers(workers))))
+    repeats = map_ranges(
+        lambda start, stop: np.count_nonzero(back[start:stop]),
+        (n - 1) // share * share,
+        _CHUNK,
+        workers,
+    )
+
+    def firsts(start: int, stop: int) -> int:
+        found = start - sum(repeats[: start // _CHUNK])
+        for piece in ranges(start, stop, _CHUNK):
+            check_cancelled()
+            found = number_firsts(back, *piece, found)
+        return found
+
+    if map_ranges(firsts, n, share, workers)[-1] < n:
+        map_ranges(partial(number_repeats, back), n, _CHUNK, workers)
     return back
 
 
@@ -119,7 +148,7 @@ def value_labels(
     """Labels of the distinct rows of `values(X, 0)`, which is float64 without −0.0.
 
     `values` takes a piece of X and the number of its first row. Rows are grouped by a hash, and
-    each is then compared with the one before it in its group, so the labels are exact.
+    each is then compared with the first of its group, so the labels are exact.
     """
     n, m = X.shape
     if n <= FEW_ROWS:
@@ -140,7 +169,7 @@ def value_labels(
         back = Keys(n, m, 2**64, write).distances(workers)
         # The hash of one column is one to one.
         if m == 1 or all(map_ranges(confirmed, n, chunk_rows(m), workers)):
-            return _numbered(back)
+            return _numbered(back, workers)
 
 
 def point_codes(X: np.ndarray) -> np.ndarray:

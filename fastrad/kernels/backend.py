@@ -9,7 +9,7 @@ import numpy as np
 from fastrad.kernels import pointwise
 from fastrad.kernels.cells import cell_keys
 from fastrad.kernels.compile import kernel
-from fastrad.kernels.grouping import BLOCK, deal, match, number_rows
+from fastrad.kernels.grouping import BLOCK, deal, match, number_firsts, number_repeats
 from fastrad.kernels.pointwise import Tag, loss_tag
 from fastrad.kernels.signed_sums import signed_sums
 from fastrad.kernels.small_table import mean_supremum
@@ -111,5 +111,6 @@ def key_labels(keys: np.ndarray) -> np.ndarray:
     """int64 labels 0 … C − 1 of the distinct uint64 keys, in order of first appearance."""
     labels = np.zeros(len(keys), np.int64)
     _matched(keys, labels)
-    number_rows(labels, np.int64(0), len(keys), np.int64(0))
+    number_firsts(labels, np.int64(0), len(keys), np.int64(0))
+    number_repeats(labels, np.int64(0), len(keys))
     return labels

@@ -7,9 +7,11 @@ Hashes only decide where a key is looked for. Keys are always compared whole, so
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastrad.kernels.compile import kernel
 from fastrad.kernels.prefetch import prefetch
+from fastrad.kernels.vector import below, convert, filled, load
 
 BLOCK = 1 << 16
 """The rows that are dealt into buckets together. A place within a block fits in uint16."""
@@ -46,15 +48,17 @@ def deal(keys: np.ndarray, stored: np.ndarray, places: np.ndarray, ends: np.ndar
     """Sort each block of keys into buckets, keeping their order within a bucket.
 
     `ends` is (blocks, buckets) zeros, and receives where each bucket ends within its block. Unless
-    it is empty, `places` receives each key's place in its block. `stored` may be uint32 when keys
-    are below buckets·2³², since the bucket and the low half then determine the high half.
+    it is empty, `places` receives each key's place in its block. `stored` may have b bits when keys
+    are below buckets·2^b, since the bucket and the low bits then determine the others.
     """
     mask, buckets = np.uint64(ends.shape[1] - 1), np.empty(min(len(keys), BLOCK), np.uint16)
+    bits = np.uint64(16 if stored.itemsize == 2 else 32)
     for block in range(len(ends)):
         rows = slice(block * BLOCK, (block + 1) * BLOCK)
         source, target, place, end = keys[rows], stored[rows], places[rows], ends[block]
         for i in range(len(source)):
-            low, high = source[i] & np.uint64(0xFFFFFFFF), source[i] >> np.uint64(32)
+            high = source[i] >> bits
+            low = source[i] - (high << bits)
             buckets[i] = ((low * np.uint64(_BUCKET_HASH) >> np.uint64(20)) ^ high) & mask
         for i in range(len(source)):
             end[buckets[i]] += 1
@@ -77,6 +81,14 @@ def _segment(ends: np.ndarray, block: int, bucket: int) -> tuple[Any, Any]:
     return block * BLOCK + first, block * BLOCK + np.int64(ends[block, bucket])
 
 
+@kernel(inline="always")
+def _fetch_ahead(dealt: np.ndarray, ends: np.ndarray, block: int, bucket: int) -> None:
+    """A bucket's segments lie too far apart for the CPU to foresee."""
+    first, last = _segment(ends, min(block + 2, len(ends) - 1), bucket)
+    for at in range(first, min(last + 8, first + 512), 64 // dealt.itemsize):
+        prefetch(dealt, at)
+
+
 @kernel
 def match(
     stored: np.ndarray,
@@ -88,67 +100,110 @@ def match(
 ) -> int:
     """The number of equal pairs in buckets start … stop − 1 of `deal`.
 
-    With `places`, it instead writes in `back` how far each repeated key lies after its last row.
+    With `places`, it instead writes in `back` how far each repeated key lies after its first row.
     A first pass, which never branches on the data, links each key to the last one in its hash slot.
     Only keys with such a link can be repeats, and they follow the links to find their equal.
     """
     room = 0
     for bucket in range(start, stop):
-        needed = 2
+        needed = 65
         for block in range(len(ends)):
             first, last = _segment(ends, block, bucket)
             needed += last - first
         room = max(room, needed)
     bits = 4
-    while bits < _SLOT_BITS and 1 << bits < 4 * room:
+    while bits < _SLOT_BITS and 1 << bits < 3 * room:
         bits += 1
     slots, shift, pairs = np.empty(1 << bits, np.uint32), np.uint64(64 - bits), np.int64(0)
-    keys, links = np.empty(room, stored.dtype), np.empty(room, np.uint32)
-    linked, notes = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    keys, links = np.zeros(room, stored.dtype), np.zeros(room, np.uint32)
+    notes = np.empty(room, np.uint32)
     for bucket in range(start, stop):
         for stale in range(len(slots)):
             slots[stale] = 0
-        size, suspects = np.uint64(1), np.uint64(0)  # entry 0 ends every chain
+        size = np.uint64(1)  # entry 0 ends every chain
         for block in range(len(ends)):
-            ahead, beyond = _segment(ends, min(block + 2, len(ends) - 1), bucket)
-            for at in range(ahead, min(beyond + 8, ahead + 256), 8):
-                prefetch(stored, at)
+            _fetch_ahead(stored, ends, block, bucket)
             first, last = _segment(ends, block, bucket)
             if len(places):
                 for at in range(first, last):
                     notes[size + np.uint64(at - first)] = block * BLOCK + places[np.uint64(at)]
             for at in range(first, last):
-                key = stored[np.uint64(at)]
+                keys[size] = key = stored[np.uint64(at)]
                 slot = np.uint64(key) * np.uint64(_SLOT_HASH) >> shift
-                link = slots[slot]
-                keys[size], links[size], slots[slot], linked[suspects] = key, link, size, size
-                suspects += np.uint64(link != 0)
+                links[size], slots[slot] = slots[slot], size
                 size += np.uint64(1)
         if not len(places):
             for entry in range(np.int64(size)):
                 notes[entry] = 0
-        for suspect in range(np.int64(suspects)):
-            entry = linked[suspect]
-            key, link = keys[entry], links[entry]
-            # The first test is nearly always false, and the second is a toss-up.
-            while links[link] != 0 and keys[link] != key:
-                link = links[link]
-            equal = np.uint32(keys[link] == key)
-            if len(places):  # a note is the entry's row
-                if equal:
-                    back[notes[entry]] = notes[entry] - notes[link]
-            else:  # a note is the number of equal keys before it
-                notes[entry] = (notes[link] + np.uint32(1)) * equal
-                pairs += np.int64(notes[entry])
+        for past in range(64):
+            links[size + np.uint64(past)] = 0
+        for first in range(0, np.int64(size), 64):
+            linked = below(filled(0, 64), convert(load(links, first, 64), np.int64))
+            while linked:
+                entry, linked = np.uint64(first + trailing_zeros(linked)), linked & (linked - 1)
+                key, link = keys[entry], links[entry]
+                # The first test is nearly always false, and the second is a toss-up.
+                while links[link] != 0 and keys[link] != key:
+                    link = links[link]
+                equal = np.uint32(keys[link] == key)
+                if not len(places):  # a note is the number of equal keys before it
+                    notes[entry] = (notes[link] + np.uint32(1)) * equal
+                    pairs += np.int64(notes[entry])
+                elif equal:  # a note is the entry's row, and then the first with its key
+                    row, notes[entry] = notes[entry], notes[link]
+                    back[row] = row - notes[link]
     return int(pairs)
 
 
 @kernel
-def number_rows(back: np.ndarray, start: int, stop: int, found: int) -> int:
-    """Replace the distances from `match` by labels in order of first appearance."""
+def match_short(
+    stored: np.ndarray,
+    places: np.ndarray,
+    ends: np.ndarray,
+    start: int,
+    stop: int,
+    back: np.ndarray,
+) -> int:
+    """`match` for uint16, where each key has a slot to itself."""
+    slots, pairs = np.empty(1 << 16, np.uint32), np.int64(0)
+    for bucket in range(start, stop):
+        for stale in range(len(slots)):
+            slots[stale] = 0
+        for block in range(len(ends)):
+            _fetch_ahead(stored, ends, block, bucket)
+            first, last = _segment(ends, block, bucket)
+            if len(places):  # a slot holds one more than its key's first row
+                _fetch_ahead(places, ends, block, bucket)
+                for at in range(np.uint64(first), np.uint64(last)):
+                    row, slot = block * BLOCK + np.int64(places[at]), np.int64(slots[stored[at]])
+                    if slot:
+                        back[np.uint64(row)] = row + 1 - slot
+                    else:
+                        slots[stored[at]] = row + 1
+            else:  # it holds the number of such keys so far
+                for at in range(np.uint64(first), np.uint64(last)):
+                    pairs += np.int64(slots[stored[at]])
+                    slots[stored[at]] += np.uint32(1)
+    return int(pairs)
+
+
+@kernel
+def number_firsts(back: np.ndarray, start: int, stop: int, found: int) -> int:
+    """Give the next labels to rows at distance zero. A repeat gets ~(its key's first row)."""
     for i in range(start, stop):
         distance = back[np.uint64(i)]
-        back[np.uint64(i)] = found
-        back[np.uint64(i)] = back[np.uint64(i - distance)]
+        back[np.uint64(i)] = found ^ ((found ^ ~(i - distance)) & -np.int64(distance != 0))
         found += distance == 0
     return found
+
+
+@kernel
+def number_repeats(labels: np.ndarray, start: int, stop: int) -> None:
+    """Give the repeats their labels, once `number_firsts` has passed all earlier rows."""
+    for first in range(start, stop, 64):
+        repeats = 0
+        for i in range(min(64, stop - first)):
+            repeats |= np.int64(labels[np.uint64(first + i)] < 0) << i
+        while repeats:
+            row, repeats = np.uint64(first + trailing_zeros(repeats)), repeats & (repeats - 1)
+            labels[row] = labels[np.uint64(~labels[row])]

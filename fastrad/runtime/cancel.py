@@ -1,4 +1,4 @@
-"""Stopping a chunk that runs on a thread, which Ctrl-C itself never reaches."""
+"""Stopping a chunk on another thread, which Ctrl-C itself never reaches."""
 
 import threading
 from collections.abc import Callable

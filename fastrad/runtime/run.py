@@ -146,7 +146,7 @@ class Run:
                 cost = chunk * job.cost
                 yield from on_executor(run, chunks, count, cost, self.executor, self.workers)
             elif count > 1 and job.threaded and (workers := as_workers(self.workers)) > 1:
-                yield from on_threads(job.run, chunks, workers)
+                yield from on_threads(job.run, chunks, min(workers, count))
             else:
                 yield from inline(job.run, chunks, self.workers)
 

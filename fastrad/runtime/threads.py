@@ -1,4 +1,4 @@
-"""Chunks of an index range on a thread pool that lives for one call.
+"""Chunks of an index range on threads that live for one call.
 
 A pool kept between calls would hang after a fork, and Numba's `prange` would lose exceptions,
 ignore Ctrl-C and change the last digits with the thread count.
@@ -6,11 +6,11 @@ ignore Ctrl-C and change the last digits with the thread count.
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, wait
 from contextlib import closing
 from contextvars import Context, ContextVar
-from itertools import islice
 from typing import Any, TypeVar
 
 import numba
@@ -51,11 +51,6 @@ def with_team(function: Callable[[], Result]) -> Result:
     return with_workers(_team.get(), function)
 
 
-def _as_member(team: int | None, function: Callable[..., Result], *args: Any) -> Result:
-    _team.set(team)
-    return with_workers(1, function, *args)
-
-
 def inline(
     function: Callable[[int, int], Result], chunks: Iterable[Range], workers: int | None
 ) -> Generator[Result, None, None]:
@@ -65,59 +60,86 @@ def inline(
         yield with_workers(workers, function, *chunk)
 
 
-def on_pool(
-    function: Callable[[int, int], Result],
-    chunks: Iterable[Range],
-    pool: Executor,
-    window: int,
-    team: int | None = None,
-) -> Generator[Result, None, None]:
-    """Results in order from a pool of threads, with at most `window` chunks in flight.
+def _as_task(
+    stopped: threading.Event, team: int, function: Callable[[int, int], Result], chunk: Range
+) -> Result:
+    """A chunk beside others. It starts from a fresh context, so any thread runs it alike."""
+    context = Context()
+    context.run(_team.set, team)
+    return context.run(cancellable, stopped, with_workers, 1, function, *chunk)
 
-    With a `team` of so many threads, this one is among them, and runs chunks instead of waiting.
+
+def on_pool(
+    function: Callable[[int, int], Result], chunks: Iterable[Range], pool: Executor, window: int
+) -> Generator[Result, None, None]:
+    """Results in order from the user's pool of threads, with at most `window` chunks in flight.
+
     Closing the generator stops the chunks, and returns once none is running.
     """
-    stopped, chunks = threading.Event(), iter(chunks)
-
-    def task(start: int, stop: int) -> Result:
-        return Context().run(cancellable, stopped, _as_member, team, function, start, stop)
-
-    pending: dict[Range, Future[Result]] = {}
+    stopped = threading.Event()
+    pending: deque[Future[Result]] = deque()
     try:
-        while True:
-            for chunk in islice(chunks, window - len(pending)):
-                pending[chunk] = pool.submit(task, *chunk)
-            if not pending:
-                return
-            first = next(iter(pending))
-            for chunk, future in pending.items() if team else ():
-                if pending[first].done():
-                    break
-                if future.cancel():  # no other thread has started it
-                    pending[chunk] = _outcome(task, chunk)
-            yield pending[first].result()
-            del pending[first]
+        for chunk in chunks:
+            pending.append(pool.submit(_as_task, stopped, 1, function, chunk))
+            if len(pending) >= window:
+                yield pending[0].result()
+                pending.popleft()
+        while pending:
+            yield pending[0].result()
+            pending.popleft()
     finally:
         stopped.set()
-        wait([future for future in pending.values() if not future.cancel()])
-
-
-def _outcome(task: Callable[[int, int], Result], chunk: Range) -> Future[Result]:
-    """The chunk, run here. An error waits its turn, so that the same one is raised on any run."""
-    future: Future[Result] = Future()
-    try:
-        future.set_result(task(*chunk))
-    except Exception as error:
-        future.set_exception(error)
-    return future
+        wait([future for future in pending if not future.cancel()])
 
 
 def on_threads(
-    function: Callable[[int, int], Result], chunks: Iterable[Range], workers: int
+    function: Callable[[int, int], Result], chunks: Iterator[Range], workers: int
 ) -> Generator[Result, None, None]:
-    """This thread is one of the workers, since waking it for each result would stall the others."""
-    with ThreadPoolExecutor(workers - 1, thread_name_prefix="fastrad") as pool:
-        yield from on_pool(function, chunks, pool, 4 * workers, workers)
+    """As `on_pool`, from this thread and `workers − 1` new ones, which each take the next chunk.
+
+    Handing chunks to a pool, and waking for each result, costs twice as much to start and end.
+    An error waits its turn, so the same one is raised on any run.
+    """
+    stopped, taking, room = threading.Event(), threading.Lock(), threading.Semaphore(4 * workers)
+    pending: deque[Future[Result]] = deque()
+
+    def run_next(helper: bool) -> bool:
+        if not room.acquire(blocking=helper):
+            return False
+        with taking:
+            if stopped.is_set() or (chunk := next(chunks, None)) is None:
+                room.release()
+                return False
+            pending.append(future := Future())
+        try:
+            future.set_result(_as_task(stopped, workers, function, chunk))
+        except BaseException as error:
+            if not (helper or isinstance(error, Exception)):  # Ctrl-C does not wait
+                raise
+            future.set_exception(error)
+        return True
+
+    def serve() -> None:
+        while run_next(helper=True):
+            pass
+
+    helpers = [threading.Thread(target=serve, name="fastrad") for _ in range(workers - 1)]
+    try:
+        for thread in helpers:
+            thread.start()
+        while True:
+            if (pending and pending[0].done()) or not run_next(helper=False):
+                if not pending:
+                    return
+                yield pending[0].result()
+                pending.popleft()
+                room.release()
+    finally:
+        stopped.set()
+        room.release(workers)
+        for thread in helpers:
+            if thread.is_alive():
+                thread.join()
 
 
 def map_ranges(
@@ -127,5 +149,6 @@ def map_ranges(
     workers = as_workers(workers)
     if workers == 1 or size <= chunk:
         return list(inline(function, ranges(0, size, chunk), workers))
+    workers = min(workers, -(-size // chunk))
     with closing(on_threads(function, ranges(0, size, chunk), workers)) as results:
         return list(results)
