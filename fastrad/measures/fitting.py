@@ -1,5 +1,6 @@
 """The best fit of a model to given targets: the infimum that every measure averages."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -12,6 +13,7 @@ from fastrad.models.scoring import new_covariates
 from fastrad.models.solver import Solver
 from fastrad.results import Fit, join_fits
 from fastrad.runtime.run import Execution, Job, Run
+from fastrad.runtime.work import CHUNK_COST
 from fastrad.validation import (
     as_count,
     as_covariates,
@@ -94,6 +96,8 @@ class _Fitting(Job):
     def __post_init__(self) -> None:
         self.size, self.cost = self.targets.shape[1], self.solver.cost
         self.batch, self.threaded = self.solver.batch, self.solver.threaded
+        if self.cost < 4 * len(self.targets):  # cutting a few targets apart would cost as much
+            self.batch = max(self.batch, math.ceil(CHUNK_COST / self.cost))
 
     def run(self, start: int, stop: int) -> Fit:
         weights = self.weights if self.weights.ndim == 1 else self.weights[:, start:stop]

@@ -29,3 +29,9 @@ def slices(count: int, each: float, budget: float = 1e8) -> Iterator[slice]:
     for piece in range(pieces):
         check_cancelled()
         yield slice(count * piece // pieces, count * (piece + 1) // pieces)
+
+
+def rotated(parts: list[slice], turn: int) -> list[slice]:
+    """The parts from a start that moves far with each turn, so that threads begin apart."""
+    first = int(turn * 0.618 % 1 * len(parts))
+    return parts[first:] + parts[:first]

@@ -16,7 +16,7 @@ from fastrad.kernels.vector import aligned_zeros
 from fastrad.models.tables.entries import ALL, Entries, Sparse
 from fastrad.models.tables.patterns import common_unit
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.runtime.cuts import slices, spans
+from fastrad.runtime.cuts import rotated, slices, spans
 from fastrad.runtime.threads import as_workers, map_ranges
 
 SLAB = 1024
@@ -74,8 +74,7 @@ class DenseDraws:
         scratch = aligned_zeros((STAGED * ROWS, PANEL)), aligned_zeros((4 * ROWS, PANEL))
         # Threads start at different slabs, and so share the work of rounding them.
         self._calls += 1
-        first = int(self._calls * 0.618 % 1 * len(slabs))
-        for columns in slabs[first:] + slabs[:first]:
+        for columns in rotated(slabs, self._calls):
             width = columns.stop - columns.start
             bias = np.full(-(-width // PANEL_BYTES) * PANEL_BYTES, -np.inf)
             bias[:width] = self.bias[columns]

@@ -16,9 +16,11 @@ from fastrad.models.solver import Enumeration, Solver
 from fastrad.models.tables.dense import Dense
 from fastrad.models.tables.entries import ALL, BLOCK, Entries, Sparse
 from fastrad.models.tables.enumeration import TableEnumeration
+from fastrad.models.tables.shortlist import MOST_ROWS, Shortlist
 from fastrad.results import Fit
 from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.cuts import spans
+from fastrad.kernels.elementary import logarithms
 from fastrad.validation import columns as as_columns
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ Totals = Iterator[tuple[slice, np.ndarray, float]]
 
 class TableSolver(Solver):
     model: "Table | Finite"
+    _shortlist: Shortlist | None = None
 
     def __init__(self, model: "Table | Finite", X: np.ndarray, loss: Loss, entries: Entries):
         super().__init__(model, X, loss)
@@ -85,6 +88,8 @@ class TableSolver(Solver):
         kind, count = self.loss.kind, targets.shape[1]
         if kind is None:
             return _least(self._numpy_totals(targets, weights), count)
+        if found := self._best_of_shortlist(targets, weights):
+            return found
         stored = self._background_is_finite(targets)
         if stored or kind == pointwise.KL:  # these totals only rank the columns
             ranking = self._stored_totals if stored else self._logarithmic_totals
@@ -94,22 +99,51 @@ class TableSolver(Solver):
                 return best, index
         return _least(self._dense_totals(self.entries, kind, targets, weights), count)
 
+    def _has_shortlist(self, count: int) -> bool:
+        n, size = self.entries.shape
+        suits = self.loss.kind == pointwise.SQUARED and not isinstance(self.entries, Sparse)
+        return (
+            suits and 8 <= n <= MOST_ROWS and min(count, size / 4) >= 32 and n * size * count > 1e6
+        )
+
+    def _best_of_shortlist(
+        self, targets: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        count, shortlist = targets.shape[1], self._shortlist
+        if weights.shape[1] > 1 or not self._has_shortlist(count):
+            return None
+        if shortlist is None or not np.array_equal(shortlist.weights, weights[:, 0]):
+            shortlist = self._shortlist = Shortlist(self.entries, weights[:, 0].copy())
+        if (listed := shortlist.pairs(targets)) is None:
+            return None
+        found, (own, common) = (np.full(count, np.nan), np.zeros(count, np.int64)), _split(weights)
+        tag, factor = loss_tag(pointwise.SQUARED), self.factor * common
+        for columns, pairs in zip(shortlist.slabs, listed, strict=True):
+            if len(pairs[0]):
+                block = self.entries.block(ALL, columns)
+                table_fit.lower_listed(
+                    tag, block, columns.start, pairs, targets, own, factor, found
+                )
+        return found
+
     def _dense_totals(
         self, entries: Entries, kind: int, targets: np.ndarray, weights: np.ndarray
     ) -> Totals:
         (n, size), tag, parameter = entries.shape, loss_tag(kind), self.loss.parameter
-        common = float(weights[0, 0])
-        equal = common != 0 and weights.shape[1] == 1 and bool((weights == common).all())
+        unequal, common = _split(weights)
         height = 256 if self.loss.kind == pointwise.KL else 4096  # logarithms are slow
         add = table_fit.add_single_losses if targets.shape[1] == 1 else table_fit.add_losses
         for columns in spans(size, 256 if targets.shape[1] > 4 else 2048):
             totals = _zeros(columns, targets)
             for rows in spans(n, height):
                 check_cancelled()
-                block, own = entries.block(rows, columns), None if equal else weights[rows]
+                block, own = (
+                    entries.block(rows, columns),
+                    None if unequal is None else unequal[rows],
+                )
                 if add(tag, parameter, block, targets[rows], own, totals) != 0:
                     entries.refuse()
-            yield columns, totals, self.factor * (common if equal else 1.0)
+            yield columns, totals, self.factor * common
 
     def _background_is_finite(self, targets: np.ndarray) -> bool:
         """Whether the table is sparse, and its columns can be ranked by their stored entries."""
@@ -218,6 +252,13 @@ class TableSolver(Solver):
         return TableEnumeration(Dense(slopes, self.entries.name), bias, False, 1.0, least)
 
 
+def _split(weights: np.ndarray) -> tuple[np.ndarray | None, float]:
+    """The weights as an array, or `None` for ones, times a number."""
+    common = float(weights[0, 0])
+    equal = common != 0 and weights.shape[1] == 1 and bool((weights == common).all())
+    return (None, common) if equal else (weights, 1.0)
+
+
 def _zeros(columns: slice, targets: np.ndarray) -> np.ndarray:
     width, count = columns.stop - columns.start, targets.shape[1]
     return aligned_zeros((width + -width % COLUMNS, count + -count % LANES))
@@ -235,8 +276,7 @@ def _least(totals: Totals, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _log(values: np.ndarray, rows: Any = None) -> np.ndarray:
     """A huge number stands for log 0, so that a target of 0 silences it."""
-    with np.errstate(all="ignore"):
-        return np.fmax(np.log(values), -1e200)
+    return logarithms(values.ravel(), -1e200).reshape(values.shape)
 
 
 def _log_complement(values: np.ndarray, rows: Any) -> np.ndarray:
@@ -244,4 +284,4 @@ def _log_complement(values: np.ndarray, rows: Any) -> np.ndarray:
 
 
 def _log_odds(values: np.ndarray, rows: Any) -> np.ndarray:
-    return np.log(values / (1 - values))
+    return _log(values / (1 - values))
