@@ -94,11 +94,11 @@ class BeliefSolver(Solver):
 
     @cached_property
     def _rows(self) -> Rows:
-        slopes = np.pad(self._table[:, 1:], ((0, 0), (0, 1)))
-        width = (np.count_nonzero(slopes, axis=1).max() + 1) // 2 * 2
+        slopes = self._table[:, 1:]
+        width = np.count_nonzero(slopes, axis=1).max()
         columns = np.argsort(slopes == 0, axis=1, kind="stable")[:, :width]
         values = np.take_along_axis(slopes, columns, axis=1)
-        return self._table[:, 0].copy(), np.minimum(columns, self.beliefs.dimension - 1), values
+        return self._table[:, 0].copy(), columns.copy(), values, slopes.T.copy()
 
     def _beliefs_at(self, points: np.ndarray) -> np.ndarray:
         origin, axes = self.beliefs.chart()

@@ -9,9 +9,11 @@ import numpy as np
 from fastrad.eligible.drawing import Turns, block_size
 from fastrad.grouping import point_codes
 from fastrad.kernels.smooth import LANES, product
+from fastrad.kernels.vector import aligned_zeros
 from fastrad.models.balls.kernel_ball import KernelBall
+from fastrad.runtime.blas import few_blas_threads
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.runtime.cuts import ranges
+from fastrad.runtime.cuts import ranges, spans
 from fastrad.runtime.streams import Stream
 from fastrad.validation import columns
 
@@ -22,12 +24,14 @@ _DIAGONAL_BLOCK = 64
 def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """left @ right, in which no entry depends on the other rows or columns."""
     (n, rank), width = left.shape, right.shape[1]
-    left, padded = np.ascontiguousarray(left), np.zeros((rank, -(-width // LANES) * LANES))
-    padded[:, :width] = right
-    out = np.empty((n, padded.shape[1]))
-    for start, stop in ranges(0, n, int(np.clip(2**15 // rank, 32, 256))):  # rows stay in cache
+    left, whole = np.ascontiguousarray(left), width // LANES
+    panels = aligned_zeros((-(-width // LANES), rank, LANES))
+    panels[:whole] = right[:, : whole * LANES].reshape(rank, whole, LANES).swapaxes(0, 1)
+    panels[whole:, :, : width % LANES] = right[:, whole * LANES :]
+    out = np.empty((n, len(panels) * LANES))
+    for rows in spans(n, max(32, min(2**15 // rank, 256) // 4 * 4)):  # which stay in cache
         check_cancelled()
-        product(left[start:stop], padded, out[start:stop])
+        product(left[rows], panels, out[rows])
     return np.ascontiguousarray(out[:, :width])
 
 
@@ -59,12 +63,16 @@ class Covariance:
 
         self.ball, self.turns = KernelBall(kernel), Turns()
         gram = self.ball.gram(knots)
-        scale = np.abs(gram).max()
-        triangle, order, rank, _ = lapack.dpstrf(gram, tol=_RANK_TOLERANCE * scale, lower=True)
+        scale = max(gram.max(), -gram.min())
+        with few_blas_threads(len(gram) ** 3 / 3):
+            triangle, order, rank, _ = lapack.dpstrf(gram, tol=_RANK_TOLERANCE * scale, lower=True)
         self.order, self.rank = order - 1, max(rank, 1)
-        self.factor = np.tril(triangle[:, : self.rank]) if rank else np.zeros((len(knots), 1))
+        self.factor = (
+            np.tril(triangle[:, : self.rank].copy()) if rank else np.zeros((len(knots), 1))
+        )
         rest = self.order[rank:]
-        unexplained = gram[rest][:, rest] - self.factor[rank:] @ self.factor[rank:].T
+        with few_blas_threads(len(rest) ** 2 * rank):
+            unexplained = gram[rest][:, rest] - self.factor[rank:] @ self.factor[rank:].T
         if np.abs(unexplained).max(initial=0) > 1e-3 * scale:
             raise ValueError("kernel(X, X) is not positive semidefinite, so it is not a covariance")
         self.pivots, self.codes = knots[self.order[: self.rank]], point_codes(knots)[self.order]

@@ -6,43 +6,61 @@ halves that set. A step is a multiple of the difference of two other walkers, so
 set's shape, however thin. Among equal weights, smaller violations count as better: that leads
 across a plateau to the next inequality that can be met.
 
-Rows are sparse, as `(offsets, columns, values)` with an even number of entries each: row i holds
-where offsets[i] + Σ_k values[i, k]·x[columns[i, k]] ≥ 0.
+Rows are sparse, as `(offsets, columns, values, dense)`: row i holds where
+offsets[i] + Σ_k values[i, k]·x[columns[i, k]] ≥ 0. `dense[:, i]` has the same coefficients.
 """
 
-import numpy as np
+import math
 
-from fastrad.kernels.compile import kernel
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from fastrad.kernels.compile import inner_kernel, kernel
 from fastrad.kernels.random import random_bits
+from fastrad.kernels.vector import below, filled, largest, load, smallest, store
 
 WALKERS = 64
 _SLOPE = 1e-7
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-@kernel(fastmath={"contract"})
+@inner_kernel(fastmath={"contract"})
 def _score(
-    rows: Rows, gains: np.ndarray, points: np.ndarray, margins: np.ndarray, scores: np.ndarray
+    rows: Rows, gains: np.ndarray, points: np.ndarray, room: np.ndarray, scores: np.ndarray
 ) -> None:
-    """The weight that each walker breaks. A negative gain asks for its row to fail."""
-    offsets, columns, values = rows
-    for w in range(WALKERS):
-        scores[w] = 0.0
+    """The weight that each walker breaks. A negative gain asks for its row to fail.
+
+    A row that holds all over the box around the walkers, as most do once they have gathered, is
+    passed over. `room` is scratch space, with a float for each row.
+    """
+    offsets, columns, values, dense = rows
     for i in range(len(offsets)):
-        if gains[i] == 0.0:
-            continue
-        sign, weight = np.sign(gains[i]), abs(gains[i])
-        offset = sign * offsets[i]
-        for w in range(WALKERS):
-            margins[w] = offset
-        for k in range(0, columns.shape[1], 2):
-            first, second = columns[i, k], columns[i, k + 1]
-            a, b = sign * values[i, k], sign * values[i, k + 1]
-            for w in range(WALKERS):
-                margins[w] += a * points[first, w] + b * points[second, w]
-        for w in range(WALKERS):
-            scores[w] += weight - (_SLOPE * weight) * margins[w] if margins[w] < 0.0 else 0.0
+        room[i] = math.copysign(1.0, gains[i]) * offsets[i]
+    for j in range(len(points)):
+        along = load(points, j * WALKERS, WALKERS)
+        low, high = smallest(along), largest(along)
+        middle, reach = (low + high) / 2, (high - low) / 2 + 1e-12
+        for i in range(len(offsets)):
+            room[i] += (
+                math.copysign(1.0, gains[i]) * dense[j, i] * middle - abs(dense[j, i]) * reach
+            )
+    store(scores, 0, filled(0.0, WALKERS))
+    for block in range(0, len(offsets), 64):
+        doubtful = 0
+        for k in range(min(64, len(offsets) - block)):
+            i = np.uint64(block + k)
+            doubtful |= np.int64((room[i] <= 0) & (gains[i] != 0)) << k
+        while doubtful:
+            i, doubtful = np.uint64(block + trailing_zeros(doubtful)), doubtful & (doubtful - 1)
+            against, weight = -math.copysign(1.0, gains[i]), abs(gains[i])
+            for w in range(0, WALKERS, 32):
+                margins = filled(offsets[i], 32)
+                for k in range(columns.shape[1]):
+                    margins += values[i, k] * load(points, columns[i, k] * WALKERS + w, 32)
+                lacking = np.maximum(against * margins, 0.0)
+                broken = np.minimum(1e300 * lacking, 1.0 + _SLOPE * lacking)
+                store(scores, w, load(scores, w, 32) + weight * broken)
 
 
 @kernel
@@ -56,11 +74,12 @@ def lower_level(
     """
     count, dimension = clouds.shape[:2]
     scores, trial = np.empty((count, WALKERS)), np.empty((dimension, WALKERS))
-    found, margins, ranks = np.empty(WALKERS), np.empty(WALKERS), np.empty(WALKERS, np.int64)
+    found, room, ranks = np.empty(WALKERS), np.empty(gains.shape[1]), np.empty(WALKERS, np.int64)
     order, step = np.empty(WALKERS, np.int64), 1.6 / np.sqrt(dimension)
+    bits, sizes = np.empty(WALKERS, np.int64), np.empty(WALKERS)
     for target in range(count):
         cloud, own = clouds[target], scores[target]
-        _score(rows, gains[target], cloud, margins, own)
+        _score(rows, gains[target], cloud, room, own)
         for stage in range(first, last):
             for w in range(WALKERS):
                 rank = 0
@@ -77,22 +96,25 @@ def lower_level(
                     cloud[j, w] = cloud[j, parent]
             for sweep in range(sweeps):
                 for w in range(WALKERS):
-                    bits = np.int64(
-                        random_bits(np.uint64(stage), sweep * WALKERS + w) >> np.uint64(1)
-                    )
-                    to, away = bits & (WALKERS - 1), (bits >> 8) & (WALKERS - 1)
-                    size = step * ((bits >> 16) & 0xFFFF) / 0xFFFF
-                    for j in range(dimension):
-                        trial[j, w] = cloud[j, w] + size * (cloud[j, to] - cloud[j, away])
-                _score(rows, gains[target], trial, margins, found)
-                for w in range(WALKERS):
+                    bits[w] = random_bits(np.uint64(stage), sweep * WALKERS + w) >> np.uint64(1)
+                    sizes[w] = step / 0xFFFF * np.int32(bits[w] >> 16 & 0xFFFF)
+                for j in range(dimension):
+                    for w in range(WALKERS):
+                        to, away = bits[w] & (WALKERS - 1), bits[w] >> 8 & (WALKERS - 1)
+                        trial[j, w] = cloud[j, w] + sizes[w] * (cloud[j, to] - cloud[j, away])
+                _score(rows, gains[target], trial, room, found)
+                within = ~below(filled(level, WALKERS), load(found, 0, WALKERS))
+                while within:
+                    w, within = trailing_zeros(within), within & (within - 1)
                     # The leader moves only to better places, so the best point is never lost.
-                    if found[w] <= (own[w] if w == order[0] else level):
+                    if w != order[0] or found[w] <= own[w]:
                         if found[w] < own[order[0]]:
                             order[0] = w
                         own[w] = found[w]
                         for j in range(dimension):
                             cloud[j, w] = trial[j, w]
+                if own[order[0]] == 0.0:
+                    break
     return scores
 
 

@@ -9,23 +9,27 @@ from typing import Any
 import numpy as np
 
 from fastrad.kernels.compile import kernel
-from fastrad.kernels.vector import filled, load, load_row, store
+from fastrad.kernels.vector import filled, largest, load, load_row, store
 
 WIDTH = 8
 
 
 @kernel
-def _tabulate(rows: np.ndarray, word: int, column: int, tables: np.ndarray) -> None:
+def _tabulate(rows: np.ndarray, word: int, column: int, tables: np.ndarray) -> bool:
+    """The result is whether any entry is not zero. Half of a triangular factor's are."""
+    size = filled(0.0, WIDTH)
     for nibble in range(16):
         at = 16 * nibble
         store(tables, at * WIDTH, filled(0.0, WIDTH))
         for bit in range(4):
             i = 64 * word + 4 * nibble + bit
             row = load_row(rows, i, column, WIDTH) if i < len(rows) else filled(0.0, WIDTH)
+            size += np.abs(row)
             for pattern in range(at, at + (1 << bit)):
                 before = load(tables, pattern * WIDTH, WIDTH)
                 store(tables, pattern * WIDTH, before - row)
                 store(tables, (pattern + (1 << bit)) * WIDTH, before + row)
+    return largest(size) != 0
 
 
 @kernel
@@ -46,7 +50,8 @@ def signed_sums(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for column in range(0, d, WIDTH):
         block = np.zeros((draws, WIDTH))
         for word in range(len(words)):
-            _tabulate(rows, word, column, tables)
+            if not _tabulate(rows, word, column, tables):
+                continue
             for draw, bits in enumerate(words[word]):
                 total = load(block, draw * WIDTH, WIDTH)
                 for at in range(0, 16, 4):  # added in pairs, so that few additions wait on another

@@ -16,24 +16,23 @@ LANES = 8
 FIXED_BITS = 31
 
 
-@kernel
-def product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """out = left @ right, where the columns of `right` are a multiple of LANES."""
-    (n, rank), width = left.shape, right.shape[1]
-    panel, lengths = np.empty(rank * LANES), np.empty(n, np.uint64)
+@kernel(fastmath={"contract"})
+def product(left: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    """out = left @ right, where `panels` is (·, rank, LANES): `right`, LANES columns at a time."""
+    (n, rank), width = left.shape, out.shape[1]
+    lengths = np.zeros(-(-n // 4), np.int64)
     for i in range(n):
         length = rank
-        while length and left[i, length - 1] == 0:  # a triangular factor costs half
+        while length > lengths[i // 4] and left[i, length - 1] == 0:  # a triangle costs half
             length -= 1
-        lengths[i] = length
-    for column in range(0, width, LANES):
-        for k in range(rank):
-            store(panel, k * LANES, load(right, k * width + column, LANES))
+        lengths[i // 4] = length
+    for panel in range(len(panels)):
+        column, first = panel * LANES, panel * rank * LANES
         for i0 in range(0, n, 4):
             i1, i2, i3 = min(i0 + 1, n - 1), min(i0 + 2, n - 1), min(i0 + 3, n - 1)
             sum0 = sum1 = sum2 = sum3 = filled(0.0, LANES)
-            for k in range(max(lengths[i0], lengths[i1], lengths[i2], lengths[i3])):
-                weights = load(panel, k * np.uint64(LANES), LANES)
+            for k in range(lengths[i0 // 4]):
+                weights = load(panels, first + k * LANES, LANES)
                 sum0 += weights * left[i0, k]
                 sum1 += weights * left[i1, k]
                 sum2 += weights * left[i2, k]

@@ -44,9 +44,15 @@ def known(losses: np.ndarray) -> Fit:
 _TALLIES = 7
 
 
-def _tally(fit: Fit, weights: np.ndarray) -> list[float]:
+def _sum(values: np.ndarray, weights: np.ndarray | None) -> float:
+    if weights is None:
+        return float(np.add.reduce(values))
+    return float((weights * values).sum() if len(weights) > 1 else weights[0] * values[0])
+
+
+def _tally(fit: Fit, weights: np.ndarray | None = None) -> list[float]:
     """Weighted sums of the losses and of each diagnostic, in the order that `_estimate` reads."""
-    total = float((weights * fit.loss).sum() if len(weights) > 1 else weights[0] * fit.loss[0])
+    total = _sum(fit.loss, weights)
     if not math.isfinite(total):
         raise ValueError(
             "a loss is NaN or infinite, so it has no average: check that the model and the "
@@ -55,7 +61,7 @@ def _tally(fit: Fit, weights: np.ndarray) -> list[float]:
     if fit.search == "exact" and fit.on_bound is None:
         return [total, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     sums = (
-        0.0 if values is None else float((weights * values).sum())
+        0.0 if values is None else _sum(values, weights)
         for values in (fit.on_bound, fit.unconverged, fit.gap)
     )
     flagged = fit.on_bound is not None or fit.unconverged is not None
@@ -104,8 +110,7 @@ class _Drawing(Job):
         for problem in self.problems:
             check_cancelled()
             fits += problem.draw(self.seed, start, stop)
-        ones = np.ones(stop - start)
-        sums = [term for fit in fits for term in _tally(fit, ones)]
+        sums = [term for fit in fits for term in _tally(fit)]
         return Chunk(np.array([fit.loss for fit in fits]), sums)
 
 

@@ -14,15 +14,16 @@ Extended = TypeVar("Extended", bound=Estimate)
 
 def mean_and_error(samples: np.ndarray) -> tuple[float, float]:
     """The mean and its standard error, in rescaled units so that squares cannot overflow."""
-    centred = samples - samples[0]
-    scale = max(centred.max(), -centred.min())
+    first, count = float(samples[0]), len(samples)
+    centred = samples - first
+    scale = float(np.maximum.reduce(np.abs(centred)))
     if scale == 0:
-        return float(samples[0]), 0.0
+        return first, 0.0
     centred /= scale
-    mean = centred.sum() / len(samples)
+    mean = float(np.add.reduce(centred)) / count
     centred -= mean
-    variance = np.square(centred, out=centred).sum() / (len(samples) - 1)
-    return float(samples[0] + scale * mean), float(scale * math.sqrt(variance / len(samples)))
+    variance = float(np.add.reduce(np.square(centred, out=centred))) / (count - 1)
+    return first + scale * mean, scale * math.sqrt(variance / count)
 
 
 def standard_error(samples: np.ndarray) -> float:

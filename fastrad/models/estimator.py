@@ -38,6 +38,11 @@ class Estimator(SolvedModel):
             for name, value in self.estimator.get_params().items():
                 if name.endswith("random_state") and value is None:
                     self.estimator.set_params(**{name: 0})
+        # With nothing but numbers and words to share, a copy is as good as a clone, and quicker.
+        self._plain = hasattr(estimator, "__sklearn_clone__") and all(
+            isinstance(value, (type(None), int, float, str))
+            for value in vars(self.estimator).values()
+        )
         self.classifies = _classifies(estimator)
         self.weight_argument = _weight_argument(estimator)
 
@@ -76,7 +81,7 @@ class Estimator(SolvedModel):
             # Fractions are not accepted as class labels, so those go by their numbers.
             whole = (classes == np.round(classes)).all() and np.abs(classes).max() < 2**53
             labels, classes = (labels.astype(np.int64), None) if whole else (numbers, classes)
-        estimator = _fresh(self.estimator)
+        estimator = copy.copy(self.estimator) if self._plain else _fresh(self.estimator)
         estimator.fit(X[kept], labels, **options)
         return _Trained(estimator, classes)
 

@@ -84,8 +84,8 @@ class Monotone(SolvedModel):
         return super().rescaled(scale, shift)
 
 
-def _steps(knots: np.ndarray, levels: np.ndarray, X: Any) -> np.ndarray:
-    reached = np.searchsorted(knots, new_covariates(X, 1)[:, 0], "right")
+def _steps(x: np.ndarray, knots: np.ndarray, levels: np.ndarray, X: Any) -> np.ndarray:
+    reached = np.searchsorted(x.take(knots), new_covariates(X, 1)[:, 0], "right")
     return levels.T[np.maximum(reached - 1, 0)]
 
 
@@ -115,10 +115,9 @@ class _MonotoneSolver(Solver):
 
     def fit(self, targets: np.ndarray, weights: np.ndarray) -> Fit:
         (losses, levels, search), (order, cuts, _) = self._on_all(targets, weights), self.walks
-        knots = np.take(self.X, order)
         if not cuts.all():
-            levels, knots = levels[:, cuts], knots[cuts]
-        return Fit(losses, levels, self.names, partial(_steps, knots, levels), search)
+            levels, order = levels[:, cuts], order[cuts]
+        return Fit(losses, levels, self.names, partial(_steps, self.X, order, levels), search)
 
     def minima(self, targets: np.ndarray, weights: np.ndarray) -> Fit:
         losses, _, search = self._on_all(targets, weights)

@@ -36,6 +36,10 @@ class Law:
         """`size` independent points, as (size,) or (size, m) float64."""
         return self.from_cube(inside(generator.random((size, self.dimension or 0))))
 
+    def tile(self, generator: "np.random.Generator", size: int) -> np.ndarray:
+        """`sample`, for `samples`, which copies the points: a subclass may check them there."""
+        return self.sample(generator, size)
+
     def nodes(self, size: int, generator: "np.random.Generator") -> Nodes:
         """About `size` points, a power of two: scrambled Sobol points if the law allows."""
         if self.dimension is None:
@@ -68,7 +72,7 @@ class Law:
             rows, child = max(16, first), stream.child(first)
             block = max(1, _TILE // rows)
             for low, high in ranges(start, stop, block):
-                tile = self.sample(child.generator(low // block), rows * block)
+                tile = self.tile(child.generator(low // block), rows * block)
                 if points is None:
                     points = np.empty((stop - start, n, *tile.shape[1:]))
                 tile = tile.reshape(block, rows, *tile.shape[1:])[low % block :, : n - first]

@@ -10,7 +10,8 @@ import numpy as np
 from fastrad.populations.base import Law, Nodes, inside
 from fastrad.populations.finite import Population
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.validation import as_covariates, columns
+from fastrad.runtime.streams import Stream
+from fastrad.validation import as_covariates, as_numeric, check_finite, columns
 
 _MOST_ATOMS = 10**6  # of a discrete distribution that is held as a finite population
 
@@ -77,14 +78,24 @@ class Sampler(Law):
     """The law of a function `(rng, size) -> (size,) or (size, m)`."""
 
     def __init__(self, function: Callable[[Any, int], Any], name: str) -> None:
-        self.function, self.name = function, name
+        self.function, self.name = function, f"{name}(rng, size)"
+
+    def tile(self, generator: "np.random.Generator", size: int) -> np.ndarray:
+        check_cancelled()
+        points = as_numeric(self.function(generator, size), self.name)
+        if len(points) != size:
+            raise ValueError(f"{self.name} gave {len(points)} rows for size={size}")
+        return points
 
     def sample(self, generator: "np.random.Generator", size: int) -> np.ndarray:
-        check_cancelled()
-        points = as_covariates(self.function(generator, size), f"{self.name}(rng, size)")
-        if len(points) != size:
-            raise ValueError(f"{self.name}(rng, size) gave {len(points)} rows for size={size}")
-        return points
+        return as_covariates(self.tile(generator, size), self.name)
+
+    def samples(
+        self, stream: Stream, n: int, start: int, stop: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        pool, rows = super().samples(stream, n, start, stop)
+        check_finite(pool, self.name)
+        return pool, rows
 
 
 class _Structured(Law):

@@ -9,7 +9,7 @@ and that same thread restores it.
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -34,6 +34,14 @@ def one_blas_thread() -> Iterator[None]:
             yield
     finally:
         _owner.release()
+
+
+def few_blas_threads(operations: float) -> AbstractContextManager[None]:
+    """One thread for a short preparation, if it is long enough that BLAS would wake others.
+
+    They spin for a tenth of a second afterwards, on the cores that the chunks then need.
+    """
+    return one_blas_thread() if 2e5 < operations < 3e9 else nullcontext()
 
 
 def with_one_blas_thread(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """Random streams keyed on seed, purpose and draw, so that no draw depends on the chunking."""
 
+import functools
 import hashlib
 import numbers
 from collections.abc import Callable
@@ -21,6 +22,12 @@ def as_seed(rng: Any) -> int:
     return int(generator.integers(2**53))  # survives JSON readers that hold numbers as doubles
 
 
+@functools.lru_cache(maxsize=64)
+def _hashed(seed: int, purpose: str) -> int:
+    digest = hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
 class Stream(NamedTuple):
     """An endless numbered sequence of independent draws, such as `Stream(seed, "targets")`."""
 
@@ -30,15 +37,17 @@ class Stream(NamedTuple):
     @property
     def key(self) -> np.uint64:
         """The key for `fastrad.kernels.random`, where draw j has the key `random_bits(key, j)`."""
-        digest = hashlib.blake2b(f"{self.seed}/{self.purpose}".encode(), digest_size=8).digest()
-        return np.uint64(int.from_bytes(digest, "little"))
+        return np.uint64(_hashed(*self))
 
     def child(self, name: object) -> "Stream":
         """An independent stream."""
         return Stream(self.seed, f"{self.purpose}/{name}")
 
     def generator(self, block: int = 0) -> "np.random.Generator":
-        return np.random.default_rng([int(self.key), block])
+        high, low = divmod(_hashed(*self), 2**32)
+        # The words that NumPy would make of [key, block], which takes it as long as all the rest.
+        words = np.array([low, high, block] if high else [low, block], np.uint32)
+        return np.random.Generator(np.random.PCG64(words))
 
     def blockwise(
         self, draw: Callable[["np.random.Generator"], np.ndarray], block: int, start: int, stop: int

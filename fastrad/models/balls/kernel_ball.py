@@ -20,6 +20,7 @@ from fastrad.models.scoring import new_covariates, numbered
 from fastrad.models.signs import SignSolver
 from fastrad.models.solver import Solver
 from fastrad.results import Fit, join_fits
+from fastrad.runtime.blas import few_blas_threads
 from fastrad.runtime.cuts import slices
 from fastrad.validation import as_floats, as_number, columns
 
@@ -129,18 +130,23 @@ class _Features(NamedTuple):
     @classmethod
     def of(cls, gram: np.ndarray) -> "_Features":
         """Cholesky's factor stops at the rank, which for a smooth kernel is far below n."""
-        from scipy.linalg.lapack import dpstrf
+        from scipy.linalg.lapack import dpotrf, dpstrf
 
-        factor, order, rank, _ = dpstrf(gram.T, lower=1)
-        order, rest = order - 1, order[rank:] - 1
-        values = np.zeros((len(gram), max(rank, 1)))
-        values[order, :rank] = np.tril(factor[:, :rank])
-        # What the factor leaves is zero for a semidefinite matrix. Otherwise the eigenvalues judge.
-        slack = 1e-11 * np.diagonal(gram).max()
-        for part in slices(len(rest), len(gram), 2e5):
-            if np.abs(gram[rest[part]] - values[rest[part]] @ values.T).max() > slack:
-                return cls(_eigenfeatures(gram), None)
-        return cls(values, order[:rank] if rank else None)
+        with few_blas_threads(len(gram) ** 3 / 3):
+            # Far from singular there is no need to pivot, and the zeros then stay together.
+            factor, failed = dpotrf(gram.T)
+            if not failed and np.diagonal(factor).min() ** 2 > 1e-6 * np.diagonal(gram).max():
+                return cls(factor.T, np.arange(len(gram)))
+            factor, order, rank, _ = dpstrf(gram.T, lower=1)
+            order, rest = order - 1, order[rank:] - 1
+            values = np.zeros((len(gram), max(rank, 1)))
+            values[order, :rank] = np.tril(factor[:, :rank])
+            # What is left is zero for a semidefinite matrix. Otherwise the eigenvalues judge.
+            slack = 1e-11 * np.diagonal(gram).max()
+            for part in slices(len(rest), len(gram), 2e5):
+                if np.abs(gram[rest[part]] - values[rest[part]] @ values.T).max() > slack:
+                    return cls(_eigenfeatures(gram), None)
+            return cls(values, order[:rank] if rank else None)
 
     def coefficients(self, weights: np.ndarray) -> np.ndarray:
         """The (M, n) α with Kα = Φw, for (M, r) weights."""

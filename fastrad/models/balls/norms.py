@@ -13,7 +13,7 @@ def norms(vectors: np.ndarray, p: float) -> np.ndarray:
     """The p-norm of each row, with no overflow or underflow on the way."""
     if p == 2:
         squares = np.einsum("ij,ij->i", vectors, vectors)
-        if ((squares > 1e-280) & (squares < 1e280)).all():
+        if squares.size and 1e-280 < squares.min() <= squares.max() < 1e280:
             return np.sqrt(squares)
     sizes = np.abs(vectors)
     if p == 1:

@@ -24,7 +24,7 @@ class BallSigns(SignSolver):
         self.X, self.design, (self.radius, self.p), self.offset = X, design, ball, offset
         self.n, d = design.shape
         # The tables of signed sums cost as much to build as about fifty draws.
-        self.batch = int(np.clip(5e9 / (self.n * max(d, 20)), 16, 512))
+        self.batch = max(16, min(int(5e9 / (self.n * max(d, 20))), 512))
         self.cost = 30 + self.n * (0.2 + 0.04 * d) + (40 if offset else 3) * d
 
     @cached_property

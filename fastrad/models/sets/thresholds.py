@@ -1,6 +1,6 @@
 """Thresholds on one covariate, and decision stumps on several."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -49,8 +49,9 @@ class _Cuts(Sets):
 
     def sample_extremes(self, rows: np.ndarray, costs: np.ndarray) -> Extremes:
         walk = Walks.straight(len(rows))
-        found = np.array([walk.locate(summed_by_rank(x[rows], costs))[0] for x in self.X.T])
-        return self.sides(found[:, 0].min(axis=0), found[:, 1].max(axis=0), costs.sum(axis=0))
+        ordered = (summed_by_rank(x[rows], costs) for x in self.X.T)
+        lows, highs = zip(*(walk.locate(sums)[0] for sums in ordered), strict=True)
+        return self.sides(reduce(np.minimum, lows), reduce(np.maximum, highs), costs.sum(axis=0))
 
 
 class _UpperSets(_Cuts):

@@ -109,7 +109,7 @@ class TwoValued(SolvedModel):
         return SetSolver(self, X, loss)
 
     def sign_solver(self, X: np.ndarray, offset: float, absolute: bool) -> SignSolver:
-        values = np.repeat(self.values, len(X)).reshape(2, -1)
+        values = np.array(self.values)[:, None]
         if CountedSigns.suits(values, offset, absolute):
             return CountedSigns(self, self.sets(X), values, offset, absolute)
         return super().sign_solver(X, offset, absolute)
@@ -235,8 +235,8 @@ class CountedSigns(SignSolver):
         self, model: Model, sets: Sets, values: np.ndarray, offset: float, absolute: bool
     ) -> None:
         self.model, self.sets, self.absolute = model, sets, absolute
-        jumps, self.middle = values[1] - values[0], values[:, 0].mean()
-        self.n, self.jump = len(jumps), abs(jumps[0])
+        jumps, self.middle = values[1] - values[0], float(values[0, 0] + values[1, 0]) / 2
+        self.n, self.jump = len(sets.X), abs(float(jumps[0]))
         self.penalty = offset * (self.jump / 2) ** 2 if offset else 0.0
         falling = np.zeros(-(-self.n // 64) * 64, bool)
         falling[: self.n] = jumps < 0
@@ -245,8 +245,10 @@ class CountedSigns(SignSolver):
 
     @staticmethod
     def suits(values: np.ndarray, offset: float, absolute: bool) -> bool:
-        """Whether the (2, n) values outside and inside a set leave only signs to count."""
-        if not np.isfinite(values).all() or np.ptp(np.abs(values[1] - values[0])) > 0:
+        """Whether the (2, n or 1) values outside and inside a set leave only signs to count."""
+        if values.shape[1] > 1 and (
+            not np.isfinite(values).all() or np.ptp(np.abs(values[1] - values[0])) > 0
+        ):
             return False
         sums = values[0] + values[1]
         return not (offset > 0 and sums.any()) and not (absolute and np.ptp(sums) > 0)
@@ -261,9 +263,11 @@ class CountedSigns(SignSolver):
     def _pairs(self, packed: np.ndarray) -> Fit:
         draws, flipped = len(packed), packed ^ self.flips
         steps, totals = sign_steps(flipped, self.n), sign_totals(flipped, self.n)
-        low, high = (sums[:draws].astype(float) for sums in self.sets.extremes(steps, totals))
+        low, high = (sums[:draws] for sums in self.sets.extremes(steps, totals))
         if not self.absolute:
-            return Fit(self.penalty - self.jump / (2 * self.n) * (high - low), search="exact")
+            ranges = np.subtract(high, low, dtype=float)
+            return Fit(self.penalty - self.jump / (2 * self.n) * ranges, search="exact")
+        low, high = low.astype(float), high.astype(float)
         empty = (self.middle * sign_totals(packed, self.n) - self.jump / 2 * totals)[:draws]
         suprema = np.maximum(empty + self.jump * high, -empty - self.jump * low)
         return Fit(-suprema / self.n, search="exact")

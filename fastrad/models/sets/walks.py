@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrad.kernels.sign_walks import step_extremes
+from fastrad.kernels.sorting import finish_order, row_keys
 from fastrad.kernels.walks import counted_ranks, locate_extremes, locate_one, summed_at
 from fastrad.runtime.cuts import slices
 
+_FEWEST_KEYED = 1024
 _MOST_COUNTED = 64
 """Rows of a sample, past which sorting beats counting the points below each."""
 
@@ -26,11 +28,13 @@ class Walks(NamedTuple):
         """One walk for each column of X, in increasing order."""
         n, width = X.shape
         by_column = np.ascontiguousarray(X.T)
-        order = np.argsort(by_column, axis=1)
-        ordered = np.take(by_column, order + n * np.arange(width)[:, None])
-        cuts = np.ones((width, n), bool)
-        np.not_equal(ordered[:, 1:], ordered[:, :-1], out=cuts[:, :-1])
-        return cls(order.astype(np.int32).ravel(), cuts.ravel(), np.arange(width + 1) * n)
+        order, cuts = np.empty((width, n), np.int32), np.empty((width, n), bool)
+        if n < _FEWEST_KEYED or not all(map(_order_by_keys, by_column, order, cuts)):
+            order[:] = np.argsort(by_column, axis=1)
+            ordered = by_column.take(order + np.arange(0, n * width, n)[:, None])
+            np.not_equal(ordered[:, 1:], ordered[:, :-1], out=cuts[:, :-1])
+            cuts[:, -1] = True
+        return cls(order.ravel(), cuts.ravel(), np.arange(0, n * width + 1, n))
 
     @classmethod
     def straight(cls, n: int) -> "Walks":
@@ -56,6 +60,13 @@ class Walks(NamedTuple):
         count = len(self.bounds) - 1
         for part in slices(count, step_cost * len(self.path) / count):
             yield self.bounds[part.start : part.stop + 1]
+
+
+def _order_by_keys(x: np.ndarray, order: np.ndarray, cuts: np.ndarray) -> bool:
+    mask = (1 << len(x).bit_length()) - 1
+    keys = row_keys(x, mask)
+    keys.sort()
+    return finish_order(x, keys, mask, order, cuts)
 
 
 def sample_ranks(x: np.ndarray) -> np.ndarray:

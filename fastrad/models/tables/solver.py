@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrad.kernels import pointwise, table_fit
+from fastrad.kernels.elementary import logarithms
 from fastrad.kernels.pointwise import loss_tag
 from fastrad.kernels.table_fit import COLUMNS, LANES
 from fastrad.kernels.vector import aligned_zeros, weighted
@@ -20,7 +21,6 @@ from fastrad.models.tables.shortlist import MOST_ROWS, Shortlist
 from fastrad.results import Fit
 from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.cuts import spans
-from fastrad.kernels.elementary import logarithms
 from fastrad.validation import columns as as_columns
 
 if TYPE_CHECKING:
