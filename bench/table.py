@@ -80,3 +80,8 @@ def table(*words: str) -> dict[str, Workload]:
     for module in pkgutil.iter_modules(workloads.__path__):
         importlib.import_module(f"{workloads.__name__}.{module.name}")
     return {w.name: w for w in _TABLE.values() if all(word in w.name for word in words)}
+
+
+def table_entry_of(build: Callable[..., Case]) -> Workload:
+    """The first workload that was added with this builder."""
+    return next(entry for entry in _TABLE.values() if entry.build is build)

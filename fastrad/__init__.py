@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fastrad import eligible, kernels, losses, models
 from fastrad.grid import Grid, min_separation
 from fastrad.measures.classical import linear_bound, massart_bound
-from fastrad.measures.coarsening import Collision, collision_probability, grid_for
+from fastrad.measures.coarsening import Collision, collision_probability
 from fastrad.measures.compare import compare
 from fastrad.measures.comparison import Comparison
 from fastrad.measures.completeness import Completeness, completeness
@@ -20,6 +20,7 @@ from fastrad.measures.generalization import (
     completeness_overstatement,
     generalization_error,
 )
+from fastrad.measures.grid_choice import grid_for
 from fastrad.measures.rademacher import empirical_rademacher, expected_rademacher
 from fastrad.measures.restrictiveness import Restrictiveness, restrictiveness
 from fastrad.populations import Population

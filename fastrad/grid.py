@@ -17,9 +17,9 @@ from fastrad.grouping import (
 from fastrad.kernels.cells import cell_indices, cell_keys
 from fastrad.runtime.threads import as_workers, map_ranges
 from fastrad.separation import closest_distance
-from fastrad.validation import as_floats, as_number, as_numeric, check_finite, columns
+from fastrad.validation import as_floats, as_number, as_numeric, check_finite, columns, not_finite
 
-__all__ = ["Grid", "min_separation", "row_labels"]
+__all__ = ["Grid", "min_separation"]
 
 # From here a loop compiled for the number of columns repays its compilation.
 _MANY_ROWS, _FEW_COLUMNS = 1 << 17, 6
@@ -235,8 +235,7 @@ class Grid:
         row, column = np.argwhere(~((lower <= rows) & (rows <= upper)))[0]
         value, where = float(rows[row, column]), f"at row {start + row}, column {column}"
         if not math.isfinite(value):
-            cause = "NaN (a missing value)" if math.isnan(value) else "an infinite value"
-            raise ValueError(f"X has {cause} {where}; every entry must be finite")
+            raise not_finite("X", value, (start + row, column))
         raise ValueError(
             f"X has a point outside the grid {where}: {value} is not between {lower[column]} and "
             f"{upper[column]}; widen the grid, or use Grid.covering"

@@ -6,7 +6,7 @@ Labels count up in order of first appearance, so they do not depend on the route
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class Keys(NamedTuple):
 
     def _match(self, back: np.ndarray, workers: int | None) -> int:
         buckets = 1 << min(12, (self.n // _BUCKET_ROWS).bit_length())
-        dtype: type = np.uint32 if self.span <= buckets << 32 else np.uint64
+        dtype: Any = np.uint32 if self.span <= buckets << 32 else np.uint64
         if self.span <= buckets << 16 and self.n > BLOCK:
             dtype, buckets = np.uint16, 1 << max(4, ((self.span - 1) >> 16).bit_length())
         stored, places = np.empty(self.n, dtype), np.empty(len(back), np.uint16)
@@ -131,7 +131,7 @@ def _numbered(back: np.ndarray, workers: int | None) -> np.ndarray:
     )
 
     def firsts(start: int, stop: int) -> int:
-        found = start - sum(repeats[: start // _CHUNK])
+        found = start - int(sum(repeats[: start // _CHUNK]))
         for piece in ranges(start, stop, _CHUNK):
             check_cancelled()
             found = number_firsts(back, *piece, found)

@@ -185,3 +185,8 @@ def join_fits(fits: list[Fit]) -> Fit:
         search=max((fit.search for fit in fits), key=SEARCHES.index),
         **{name: joined(name) for name in per_target},
     )
+
+
+def numbered(stem: str, count: int) -> tuple[str, ...]:
+    """Names for a parameter at each point. Past 10,000 they would cost more than the fit."""
+    return tuple(f"{stem}{k}" for k in range(count)) if count <= 10_000 else ()

@@ -57,12 +57,16 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
     return array.astype(np.float64)
 
 
+def not_finite(name: str, value: float, index: tuple[Any, ...]) -> ValueError:
+    cause = "NaN (a missing value)" if np.isnan(value) else "an infinite value"
+    return ValueError(f"{name} has {cause}{_at(index)}; every entry must be finite")
+
+
 def check_finite(array: np.ndarray, name: str) -> None:
     finite = np.isfinite(array)
     if not finite.all():
         index = _first(~finite)
-        cause = "NaN (a missing value)" if np.isnan(array[index]) else "an infinite value"
-        raise ValueError(f"{name} has {cause}{_at(index)}; every entry must be finite")
+        raise not_finite(name, array[index], index)
 
 
 def as_floats(value: Any, name: str, *, dims: Collection[int] = (1, 2)) -> np.ndarray:
@@ -207,3 +211,20 @@ def _is_missing(label: Any) -> bool:
         return any(map(_is_missing, label))
     # NaN and NaT differ from themselves, and pandas' NA does not even compare.
     return label is None or type(label).__name__ == "NAType" or bool(label != label)
+
+
+def with_width(X: np.ndarray, width: int | None, model: object) -> np.ndarray:
+    """X as (n, m), refused unless m is `width`. `None` allows any."""
+    X = columns(X)
+    if width is not None and X.shape[1] != width:
+        wanted = "1 column" if width == 1 else f"{width} columns"
+        raise ValueError(f"{type(model).__name__} needs X with {wanted}, but X has {X.shape[1]}")
+    return X
+
+
+def new_covariates(X: Any, width: int) -> np.ndarray:
+    """The argument of `Fit.predict`, as (n, width)."""
+    X = columns(as_covariates(X))
+    if X.shape[1] != width:
+        raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted on {width}")
+    return X

@@ -275,3 +275,21 @@ def test_a_list_of_masked_rows_is_refused():
     rows = list(np.ma.masked_equal([[0, 0], [0, 1]], 1))
     with pytest.raises(ValueError, match="masked entry at row 1, column 1"):
         fr.deviation_bound(rows, outcomes=(0, 1))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fr.models.Linear(2, norm=3, intercept=True),
+        fr.models.Linear(norm=1),
+        fr.models.Halfplanes((3, -2)),
+        fr.models.Rectangles().losses(np.linspace(-2, 1, 6)),
+        fr.models.Stumps((0, 1)),
+    ],
+    ids=repr,
+)
+def test_extremes_are_the_best_fits_at_one_row(model):
+    X = np.random.default_rng(0).normal(size=(6, 2))
+    rows, ones, solver = np.arange(6)[None], np.ones((1, 6)), model.solver(X, fr.losses.SignLoss())
+    fitted = [-sign * solver.sample_minima(rows, sign * ones, ones).loss for sign in (-1, 1)]
+    assert model.extremes(X) == pytest.approx(np.array(fitted))

@@ -175,3 +175,14 @@ def test_bad_input(call, message):
 def test_a_column_that_rounding_spares_still_separates():
     X = [[-1e20, 0], [0, 0.5], [1, 0.5001]]
     assert fr.Grid.separating(X).collisions(X) == 0
+
+
+@pytest.mark.parametrize("cells", [50_000, 6_000_000, 10**9, 10**14])
+def test_labels_run_on_across_the_threads_shares(cells):
+    rng = np.random.default_rng(0)
+    x = rng.integers(cells, size=1_000_000)[rng.integers(1_000_000, size=1_300_000), None]
+    grid = fr.Grid([0], [cells], 1)
+    labels, collisions = plain_cells(grid, x), plain_collisions(grid, x)
+    for workers in (1, 2):
+        assert np.array_equal(grid.cells(x, workers=workers), labels)
+        assert grid.collisions(x, workers=workers) == collisions

@@ -13,6 +13,7 @@ from fastrad.kernels.signed_sums import signed_sums
 from fastrad.losses import Absolute, Correlation, Huber, Pinball, SignLoss, Squared
 from fastrad.models import KernelBall, Linear
 from fastrad.models.solver import Solver
+from fastrad.runtime.streams import Stream
 from tests.naive import classes as naive
 
 seeds = st.integers(0, 2**32)
@@ -308,3 +309,32 @@ def test_a_binding_ball_is_solved_on_tall_and_wide_designs(n, d, p):
     fit = fr.best_fit(Linear(0.02, p), X, X[:, :1] + rng.normal(size=(n, 4)), loss="absolute")
     assert fit.search == "exact"
     assert fit.gap.max() < 1e-10
+
+
+@pytest.mark.parametrize(("n", "d"), [(700, 2), (700, 4), (150, 20)])
+def test_a_kernel_ball_of_any_rank_has_the_quadratic_form(n, d):
+    def kernel(A, B):
+        return np.exp(-((A[:, None] - B) ** 2).sum(axis=2) / d)
+
+    X = np.random.default_rng(0).normal(size=(n, d))
+    found = fr.empirical_rademacher(fr.models.KernelBall(kernel), X, draws=20, rng=0)
+    signs = unpack_signs(random_signs(Stream(0, "signs").key, n, 0, 20), n)
+    squares = np.einsum("ij,ij->j", signs, kernel(X, X) @ signs)
+    assert found.samples == pytest.approx(np.sqrt(squares) / n, rel=1e-10)
+
+
+def test_a_large_indefinite_kernel_is_refused_though_a_part_is_definite():
+    gram = np.eye(700)
+    gram[1, 2] = gram[2, 1] = 2
+    with pytest.raises(ValueError, match="indefinite"):
+        fr.empirical_rademacher(fr.models.KernelBall(lambda A, B: gram), np.zeros((700, 1)))
+
+
+@pytest.mark.parametrize("radius", [0.1, np.inf])
+def test_a_wide_design_fits_as_its_own_row_space_does(radius):
+    rng = np.random.default_rng(0)
+    X, targets = rng.normal(size=(12, 90)), rng.normal(size=(12, 5))
+    basis = np.linalg.qr(X.T)[0]
+    wide, square = (fr.best_fit(fr.models.Linear(radius), a, targets) for a in (X, X @ basis))
+    assert wide.loss == pytest.approx(square.loss, abs=1e-13)
+    assert wide.parameters == pytest.approx(square.parameters @ basis.T, abs=1e-10)

@@ -12,6 +12,7 @@ import fastrad as fr
 from fastrad.kernels.random import random_signs, unpack_signs
 from fastrad.losses import KL, Absolute, Correlation, Custom, Huber, Pinball, SignLoss, Squared
 from fastrad.models import Halfplanes, Intervals, Rectangles, Stumps, Thresholds
+from fastrad.models.sets.walks import Walks
 from fastrad.models.signs import pair_minima
 from fastrad.models.solver import Solver
 from tests.naive import classes as naive
@@ -207,3 +208,14 @@ def test_bad_input():
     for kind in (Rectangles, Halfplanes):
         with pytest.raises(ValueError, match="limited to 5,000 points"):
             fr.empirical_rademacher(kind(), np.arange(10_002).reshape(-1, 2))
+
+
+@given(st.integers(0, 999), st.sampled_from([1.0, 1e-9, 1e-12, 1e-15]), st.sampled_from([0, 1, -1]))
+def test_long_columns_sort_by_keys(seed, spread, centre):
+    rng = np.random.default_rng(seed)
+    X = centre + spread * rng.normal(size=(1500, 2))
+    X[rng.integers(1500, size=300)] = rng.choice([0.0, -0.0, 5e-324, -5e-324, X[0, 0]], (300, 2))
+    path, cuts, _ = Walks.sorting(X)
+    for x, order, last in zip(X.T, path.reshape(2, -1), cuts.reshape(2, -1), strict=True):
+        assert sorted(order) == list(range(1500)) and np.array_equal(x[order], np.sort(x))
+        assert np.array_equal(last, np.diff(np.sort(x), append=np.inf) > 0)

@@ -7,7 +7,7 @@ from bench.table import Case, workload
 
 
 def same_means(ours, peer):
-    error = ours.std(axis=1) * np.sqrt(1 / ours.shape[1] + 1 / peer.shape[1])
+    error = np.hstack([ours, peer]).std(axis=1) * np.sqrt(1 / ours.shape[1] + 1 / peer.shape[1])
     return bool(np.all(np.abs(ours.mean(axis=1) - peer.mean(axis=1)) <= 6 * error + 1e-12))
 
 

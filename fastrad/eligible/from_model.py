@@ -91,8 +91,6 @@ def _ball(model: Linear, d: int, generator: "np.random.Generator", size: int) ->
 class _ModelTargets(Targets):
     """Draw j is the first of its own sequence of candidates that lies inside the model."""
 
-    batch = _BLOCK
-
     def __init__(
         self,
         prepare: Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]],
@@ -103,6 +101,7 @@ class _ModelTargets(Targets):
     ) -> None:
         self.prepare, self.candidates, self.X, self.checked = prepare, candidates, X, checked
         self.line, self.cost = line, self.draw_at_cost(0 if checked is X else len(X))
+        self.batch = max(8, min(_BLOCK, 2**18 // len(X)))
 
     def draw_at_cost(self, n: int) -> float:
         return 200 + 20.0 * (n + (0 if self.checked is None else len(self.checked)))

@@ -219,10 +219,8 @@ class _FeatureTargets(Targets):
 
     def draw(self, stream: Stream, start: int, stop: int) -> np.ndarray:
         weights = normals(stream, self.covariance.rank, start, stop)
-        keys, (rows, labels, kept) = (
-            draw_keys(stream.child("left").key, start, stop),
-            self._distinct,
-        )
+        keys = draw_keys(stream.child("left").key, start, stop)
+        rows, labels, kept = self._distinct
         values = np.empty((len(rows), stop - start))
         for number, (features, left) in enumerate(kept or self._features(rows)):
             piece = slice(number * self.step, (number + 1) * self.step)

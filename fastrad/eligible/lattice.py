@@ -38,10 +38,8 @@ def lattice_axes(values: list[np.ndarray | tuple[float, float]], knots: int) -> 
     for done, j in enumerate(np.argsort(wanted, kind="stable")):
         count = min(wanted[j], int(room ** (1 / (len(values) - done)) + 1e-9))
         places = np.linspace(0, len(values[j]) - 1, count)
-        axes[j], room = (
-            np.unique(np.interp(places, range(len(values[j])), values[j])),
-            room // count,
-        )
+        axes[j] = np.unique(np.interp(places, range(len(values[j])), values[j]))
+        room //= count
     return [axes[j] for j in range(len(values))]
 
 
@@ -67,11 +65,8 @@ class LatticeTargets(Targets):
     ) -> None:
         varying = [j for j, axis in enumerate(axes) if len(axis) > 1]
         self.shape = tuple(len(axes[j]) for j in varying)
-        self.directions, self.factor, self.link = (
-            np.take(directions, varying),
-            covariance.factor,
-            link,
-        )
+        self.directions = np.take(directions, varying)
+        self.factor, self.link = covariance.factor, link
         self.places = np.argsort(covariance.order)
         self.cells, self.corners = np.zeros(len(X), np.int64), np.zeros(1, np.int64)
         self.shares = np.empty((len(X), len(varying)), np.int64)
@@ -97,10 +92,8 @@ class LatticeTargets(Targets):
     def _values(self, stream: Stream, start: int, stop: int, rows: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), stop - start))
         for first, last in ranges(start, stop, self.batch):
-            draws, lattice = (
-                slice(first - start, last - start),
-                self._on_lattice(stream, first, last),
-            )
+            draws = slice(first - start, last - start)
+            lattice = self._on_lattice(stream, first, last)
             low, high = lattice.min(axis=0), lattice.max(axis=0)
             unit = np.maximum((high - low) / _UNIT, np.finfo(float).tiny)
             knots = np.rint((lattice - low) / unit).astype(np.int64)

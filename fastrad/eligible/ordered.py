@@ -12,6 +12,7 @@ from fastrad.eligible.coupling import Coupling
 from fastrad.eligible.ideals import IdealWalk, TooWideError
 from fastrad.eligible.poset import Poset, graph, reachable, simplify
 from fastrad.grouping import row_labels
+from fastrad.kernels.keyed import between_bounds
 from fastrad.kernels.random import random_uniforms
 from fastrad.runtime.streams import Stream
 from fastrad.validation import as_numeric, check_finite
@@ -84,7 +85,7 @@ def _pairs_among(pairs: np.ndarray, rows: np.ndarray) -> np.ndarray:
     # A kept row is entered at a vertex of its own with no way out, so paths end there.
     entrance = np.arange(size)
     entrance[rows] = size + np.arange(len(rows))
-    matrix = graph(pairs[:, 0], entrance[pairs[:, 1]], size + len(rows)).astype(float)
+    matrix = graph(pairs[:, 0], entrance[pairs[:, 1]], size + len(rows))
     ends = [reachable(matrix, row) - size for row in rows]
     found = np.column_stack([np.repeat(range(len(rows)), [*map(len, ends)]), np.concatenate(ends)])
     return found[found[:, 1] >= 0]
@@ -96,6 +97,7 @@ class OrderedTargets(Targets):
     def __init__(self, variables: np.ndarray, poset: Poset) -> None:
         size, (lower, upper, tails, heads) = len(poset.lower), poset
         self.variables, self.lower, self.upper = variables, lower, upper
+        self.in_order = np.array_equal(variables, np.arange(size))
         components = poset.components()
         forked = (np.bincount(tails, minlength=size) > 1) | (np.bincount(heads, minlength=size) > 1)
         forked[tails[(lower[tails] != lower[heads]) | (upper[tails] != upper[heads])]] = True
@@ -127,18 +129,9 @@ class OrderedTargets(Targets):
     def draw(self, stream: Stream, start: int, stop: int) -> np.ndarray:
         values = np.empty((len(self.lower), stop - start))
         for number, chains in enumerate(self.chains):
-            values[chains.reshape(-1)] = self._sorted(
-                chains, stream.child(-1 - number), start, stop
-            )
+            uniforms = random_uniforms(stream.child(-1 - number).key, chains.size, start, stop)
+            uniforms.reshape(-1, chains.shape[1]).sort()
+            between_bounds(uniforms, chains.reshape(-1), self.lower, self.upper, values)
         for number, (part, sampler) in enumerate(self.samplers):
             values[part] = sampler.draw(stream.child(number), start, stop)
-        return values.take(self.variables, axis=0)
-
-    def _sorted(self, chains: np.ndarray, stream: Stream, start: int, stop: int) -> np.ndarray:
-        """Draws for (chains, length) variables, as (chains·length, draws)."""
-        lower, upper = self.lower[chains], self.upper[chains]
-        values = random_uniforms(stream.key, chains.size, start, stop).reshape(-1, *chains.shape)
-        values.sort()
-        values *= upper - lower
-        values += lower
-        return np.minimum(values, upper, out=values).reshape(stop - start, -1).T
+        return values if self.in_order else values.take(self.variables, axis=0)

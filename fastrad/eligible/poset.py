@@ -43,17 +43,20 @@ class Poset(NamedTuple):
 
 
 def graph(tails: np.ndarray, heads: np.ndarray, size: int) -> Any:
-    """The pairs as a sparse adjacency matrix with sorted rows, without loops or repeats."""
+    """The pairs as a sparse adjacency matrix."""
     from scipy.sparse import csr_matrix
 
-    proper = tails != heads
-    return csr_matrix((np.ones(proper.sum(), bool), (tails[proper], heads[proper])), (size, size))
+    starts, heads = (part.astype(np.int32) for part in adjacency(tails, heads, size))
+    return csr_matrix((np.ones(len(heads)), heads, starts), (size, size))
 
 
 def adjacency(tails: np.ndarray, heads: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The graph as the kernels take it: (starts, heads)."""
-    matrix = graph(tails, heads, size)
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+    """The graph as the kernels take it: (starts, sorted heads), without loops or repeats."""
+    pairs = np.sort((tails.astype(np.int64) << 32 | heads)[tails != heads])
+    pairs = np.concatenate([pairs[:1], pairs[1:][pairs[1:] != pairs[:-1]]])
+    starts = np.zeros(size + 1, np.int64)
+    np.cumsum(np.bincount(pairs >> 32, minlength=size), out=starts[1:])
+    return starts, pairs & 0xFFFFFFFF
 
 
 def _components(matrix: Any, connection: str) -> np.ndarray:

@@ -43,9 +43,9 @@ _ROUNDER = 1.5 * 2.0**52
 
 
 @kernel(forceinline=True)
-def _tabulate(rows: np.ndarray, start: int, sums: np.ndarray) -> None:
+def _tabulate(rows: np.ndarray, start: int, sums: np.ndarray, groups: int) -> None:
     lanes = PANEL_BYTES // sums.itemsize
-    for group in range(ROWS // 4):
+    for group in range(groups):
         at = start + 4 * group * lanes
         for half in range(0, lanes, lanes // 2):  # half a panel at a time fits the registers
             a = load_bytes(rows, at + half, _HALF_PANEL)
@@ -64,14 +64,21 @@ def _tabulate(rows: np.ndarray, start: int, sums: np.ndarray) -> None:
 
 
 @kernel(forceinline=True)
-def _add_draw(sums: np.ndarray, signs: int, totals: np.ndarray, position: int) -> None:
+def _looked_up(sums: np.ndarray, signs: int, groups: int) -> Any:
+    """A draw's sums over an even number of groups of four rows."""
     lanes, bits = PANEL_BYTES // sums.itemsize, np.int64(signs)
     even = load_bytes(sums, (bits & 15) * lanes, PANEL_BYTES)
     odd = load_like(sums, (16 + (bits >> 4 & 15)) * lanes, even)
-    for group in range(2, ROWS // 4, 2):
+    for group in range(2, groups, 2):
         even += load_like(sums, (16 * group + (bits >> 4 * group & 15)) * lanes, even)
         odd += load_like(sums, (16 * group + 16 + (bits >> 4 * group + 4 & 15)) * lanes, even)
-    store(totals, position, load_like(totals, position, even) + convert(even + odd, totals))
+    return even + odd
+
+
+@kernel(forceinline=True)
+def _add_draw(sums: np.ndarray, signs: int, totals: np.ndarray, position: int) -> None:
+    found = _looked_up(sums, signs, ROWS // 4)
+    store(totals, position, load_like(totals, position, found) + convert(found, totals))
 
 
 @kernel
@@ -107,7 +114,7 @@ def add_floats(
                             store(staged, ((panel - first) * ROWS + i) * PANEL, row)
             for panel in range(first, last):
                 if starts[panel] < starts[panel + 1]:
-                    _tabulate(staged, (panel - first) * ROWS * PANEL, sums)
+                    _tabulate(staged, (panel - first) * ROWS * PANEL, sums, ROWS // 4)
                     for t in range(np.uint64(starts[panel]), np.uint64(starts[panel + 1])):
                         _add_draw(sums, signs[word, draws[t]], totals, np.int64(t) * PANEL)
     return total(magnitude)
@@ -125,6 +132,31 @@ def raise_floats(
             best[0, draw] = max(best[0, draw], largest(shift + sums))
             best[1, draw] = max(best[1, draw], largest(shift - sums))
             store(totals, t * PANEL, filled(0.0, PANEL))
+
+
+@kernel
+def raise_short(
+    block: np.ndarray,
+    reference: np.ndarray,
+    signs: np.ndarray,
+    bias: np.ndarray,
+    best: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> float:
+    """`add_floats` and `raise_floats` at once, for at most ROWS rows, which keep no totals."""
+    (staged, sums), magnitude, groups = scratch, filled(0.0, PANEL), (len(block) + 7) // 8 * 2
+    for column in range(0, block.shape[1], PANEL):
+        for i in range(len(block)):  # the rows past these stay zero
+            row = load_row(block, i, column, PANEL) - reference[i]
+            magnitude += np.abs(row)
+            store(staged, i * PANEL, row)
+        _tabulate(staged, 0, sums, groups)
+        shift = load(bias, column, PANEL)
+        for draw in range(signs.shape[1]):
+            found = _looked_up(sums, signs[0, draw], groups)
+            best[0, draw] = max(best[0, draw], largest(shift + found))
+            best[1, draw] = max(best[1, draw], largest(shift - found))
+    return total(magnitude)
 
 
 @kernel
@@ -177,7 +209,7 @@ def add_integers(panels: np.ndarray, signs: np.ndarray, totals: np.ndarray, sums
     count = signs.shape[1]
     for panel in range(len(panels)):
         for word in range(height // ROWS):
-            _tabulate(panels, (panel * height + word * ROWS) * lanes, sums)
+            _tabulate(panels, (panel * height + word * ROWS) * lanes, sums, ROWS // 4)
             for draw in range(count):
                 _add_draw(sums, signs[word, draw], totals, (panel * count + draw) * lanes)
 

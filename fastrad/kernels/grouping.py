@@ -7,11 +7,10 @@ Hashes only decide where a key is looked for. Keys are always compared whole, so
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastrad.kernels.compile import kernel
 from fastrad.kernels.prefetch import prefetch
-from fastrad.kernels.vector import below, convert, filled, load
+from fastrad.kernels.vector import below, convert, filled, load, trailing_zeros
 
 BLOCK = 1 << 16
 """The rows that are dealt into buckets together. A place within a block fits in uint16."""
@@ -133,8 +132,8 @@ def match(
                 links[size], slots[slot] = slots[slot], size
                 size += np.uint64(1)
         if not len(places):
-            for entry in range(np.int64(size)):
-                notes[entry] = 0
+            for stale in range(np.int64(size)):
+                notes[stale] = 0
         for past in range(64):
             links[size + np.uint64(past)] = 0
         for first in range(0, np.int64(size), 64):
@@ -203,7 +202,7 @@ def number_repeats(labels: np.ndarray, start: int, stop: int) -> None:
     for first in range(start, stop, 64):
         repeats = 0
         for i in range(min(64, stop - first)):
-            repeats |= np.int64(labels[np.uint64(first + i)] < 0) << i
+            repeats |= int(labels[np.uint64(first + i)] < 0) << i
         while repeats:
             row, repeats = np.uint64(first + trailing_zeros(repeats)), repeats & (repeats - 1)
             labels[row] = labels[np.uint64(~labels[row])]

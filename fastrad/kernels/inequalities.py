@@ -13,11 +13,10 @@ offsets[i] + Σ_k values[i, k]·x[columns[i, k]] ≥ 0. `dense[:, i]` has the sa
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastrad.kernels.compile import inner_kernel, kernel
 from fastrad.kernels.random import random_bits
-from fastrad.kernels.vector import below, filled, largest, load, smallest, store
+from fastrad.kernels.vector import below, filled, largest, load, smallest, store, trailing_zeros
 
 WALKERS = 64
 _SLOPE = 1e-7
@@ -49,10 +48,10 @@ def _score(
     for block in range(0, len(offsets), 64):
         doubtful = 0
         for k in range(min(64, len(offsets) - block)):
-            i = np.uint64(block + k)
-            doubtful |= np.int64((room[i] <= 0) & (gains[i] != 0)) << k
+            row = np.uint64(block + k)
+            doubtful |= int((room[row] <= 0) & (gains[row] != 0)) << k
         while doubtful:
-            i, doubtful = np.uint64(block + trailing_zeros(doubtful)), doubtful & (doubtful - 1)
+            i, doubtful = block + trailing_zeros(doubtful), doubtful & (doubtful - 1)
             against, weight = -math.copysign(1.0, gains[i]), abs(gains[i])
             for w in range(0, WALKERS, 32):
                 margins = filled(offsets[i], 32)

@@ -37,13 +37,13 @@ def random_rows(
 
 
 @kernel
-def scatter_weights(rows: np.ndarray, weights: np.ndarray, atoms: int) -> np.ndarray:
-    """Each sample's total weight on each atom, as (atoms, samples)."""
-    totals = np.zeros((atoms, rows.shape[1]))
-    for i in range(rows.shape[0]):
-        for sample in range(rows.shape[1]):
-            totals[rows[i, sample], sample] += weights[i, sample]
-    return totals
+def summed_at(rows: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """The (size, M) sums of each column of (n, M) values, by the row that `rows` gives each."""
+    sums = np.zeros((size, values.shape[1]))
+    for i in range(len(values)):
+        for sample in range(values.shape[1]):
+            sums[rows[i, sample], sample] += values[i, sample]
+    return sums
 
 
 @kernel

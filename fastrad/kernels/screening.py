@@ -7,11 +7,10 @@ design point that none of its neighbours beats stands for a basin of that target
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastrad.kernels.compile import inner_kernel, kernel
 from fastrad.kernels.pointwise import Tag, unscaled_loss
-from fastrad.kernels.vector import filled, load, store
+from fastrad.kernels.vector import filled, load, store, trailing_zeros
 
 STRIP = 16
 """The design points whose losses are summed together, in registers."""
@@ -139,7 +138,7 @@ def best_basins(
         for first in range(0, size, 64):
             mask = 0
             for k in range(min(64, size - first)):
-                mask |= np.int64(losses[t, members[np.uint64(first + k)]] <= ceiling) << k
+                mask |= int(losses[t, members[np.uint64(first + k)]] <= ceiling) << k
             left = _keep(members, first, mask, alive, left)
         for j in range(len(neighbours) + len(alike)):
             others = neighbours[j] if j < len(neighbours) else alike[j - len(neighbours)]
@@ -150,7 +149,7 @@ def best_basins(
                     point = alive[np.uint64(first + k)]
                     if others[point] == UNKNOWN:
                         _find_alike(graph, point, keys)
-                    mask |= np.int64(not losses[t, others[point]] < losses[t, point]) << k
+                    mask |= int(not losses[t, others[point]] < losses[t, point]) << k
                 kept = _keep(alive, first, mask, alive, kept)
             left = kept
         found = 0

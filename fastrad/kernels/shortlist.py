@@ -4,10 +4,9 @@
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastrad.kernels.compile import kernel
-from fastrad.kernels.vector import below, filled, load, load_row, smallest, store
+from fastrad.kernels.vector import below, filled, load, load_row, smallest, store, trailing_zeros
 
 LANES = 16
 

@@ -165,12 +165,8 @@ def sum_blocks(
     An item is the blocks between two `bounds`. They are numbered by their levels' plus signs, in
     mixed radix. One of `tiles` and `cube` is `None`.
     """
-    heads, pluses, chances, (levels, size) = (
-        work.heads,
-        work.pluses,
-        work.chances,
-        outer.slopes.shape,
-    )
+    heads, pluses, chances = work.heads, work.pluses, work.chances
+    levels, size = outer.slopes.shape
     number, depth, top, chances[0] = bounds[0], 0, 0.0, 1.0
     for level in range(levels - 1, -1, -1):
         pluses[level] = number % (outer.sizes[level] + 1)

@@ -79,16 +79,6 @@ def counted_ranks(x: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def summed_at(rows: np.ndarray, costs: np.ndarray, size: int) -> np.ndarray:
-    """The (size, M) sums of each column of the costs, by the row that `rows` gives each entry."""
-    sums = np.zeros((size, costs.shape[1]))
-    for i in range(len(costs)):
-        for j in range(costs.shape[1]):
-            sums[rows[i, j], j] += costs[i, j]
-    return sums
-
-
-@kernel
 def cheapest_runs(costs: np.ndarray, path: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """(3, M): the least sum between two cuts, and its first and last places, −1 if it is empty."""
     found = np.full((3, costs.shape[1]), -1.0)

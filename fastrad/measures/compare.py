@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastrad.grid import row_labels
+from fastrad.grouping import row_labels
 from fastrad.losses import as_loss
 from fastrad.measures.comparison import Comparison
 from fastrad.measures.completeness import completeness_of

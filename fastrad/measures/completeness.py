@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastrad.grid import row_labels
+from fastrad.grouping import row_labels
 from fastrad.losses import Loss, as_loss
 from fastrad.measures.folds import Split, paired, split_rows
 from fastrad.measures.held_out import HeldOut, cross_validate
@@ -19,7 +19,6 @@ from fastrad.measures.lookup import lookup_predictions, unseen_rows
 from fastrad.measures.moments import standard_error
 from fastrad.models.base import Model
 from fastrad.models.finite import as_model
-from fastrad.models.parametric import Parametric
 from fastrad.results import SEARCHES, Estimate
 from fastrad.runtime.checkpoint import Checkpoint
 from fastrad.runtime.run import Execution, Run
@@ -172,7 +171,7 @@ def _same_rows(X: np.ndarray, models: list[Model], benchmark: Any) -> np.ndarray
     """Labels of the distinct covariates. Two spellings of one lottery share a label, provided that
     every model reads them alike."""
     fitted = [*models, benchmark] if isinstance(benchmark, Model) else models
-    searched = [model for model in fitted if isinstance(model, Parametric)]
+    searched = [model for model in fitted if model.searched]
     for model in fitted:
         model.check_covariates(X)
     if len(searched) < len(fitted):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrad.kernels.samples import scatter_weights
+from fastrad.kernels.samples import summed_at
 from fastrad.measures.averaging import Problem, known
 from fastrad.measures.setting import Scene, Setting
 from fastrad.models.scoring import weighted_sum
@@ -58,7 +58,7 @@ class Sample(NamedTuple):
 
     def weights_on(self, whole: Whole) -> np.ndarray:
         """The samples as (N, M) weights on the finite population that they came from."""
-        return scatter_weights(self.rows, self.weights, len(whole.weights))
+        return summed_at(self.rows, self.weights, len(whole.weights))
 
 
 class Experiment(Problem):

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastrad.losses import as_loss
 from fastrad.measures.inputs import model_and_sample
-from fastrad.models.scoring import new_covariates
 from fastrad.models.solver import Solver
 from fastrad.results import Fit, join_fits
 from fastrad.runtime.run import Execution, Job, Run
@@ -21,6 +20,7 @@ from fastrad.validation import (
     check_indexes,
     check_lengths,
     columns,
+    new_covariates,
 )
 
 

@@ -38,7 +38,7 @@ def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def split_rows(X: np.ndarray, folds: Any, groups: Any, by: Any, run: Run) -> Split:
-    """Here X holds only the labels 0 … C − 1 of the distinct covariates."""
+    """`X` holds the labels 0 … C − 1 of the distinct covariates."""
     labels, parts = (None, np.zeros(len(X), np.int64)) if by is None else as_labels(by, "by")
     units = np.arange(len(X)) if groups is None else as_labels(groups, "groups")[1]
     check_lengths(X=X, by=parts, groups=units)

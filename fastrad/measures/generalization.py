@@ -92,10 +92,8 @@ class _Gap(Experiment):
         weights[:size] = -whole.weights[:, None]
         weights[size:] = (sample.weights[:, part, None] * np.eye(count)).reshape(-1, count)
         targets = np.empty(weights.shape)
-        targets[:size], targets[size:] = (
-            whole.targets[:, part],
-            sample.targets[:, part].reshape(-1, 1),
-        )
+        targets[:size] = whole.targets[:, part]
+        targets[size:] = sample.targets[:, part].reshape(-1, 1)
         solver = self._solver(whole, sample.scene.X[rows.ravel()])
         return self._least(partial(solver.minima, targets), weights)
 

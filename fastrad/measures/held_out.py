@@ -11,7 +11,6 @@ from fastrad.measures.folds import Split
 from fastrad.measures.lookup import minimised_by_the_mean
 from fastrad.models.base import Model
 from fastrad.models.nesting import nested_fits, nesting_pairs
-from fastrad.models.parametric import Parametric
 from fastrad.results import SEARCHES, Fit
 from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.run import Chunk, Job, Run
@@ -73,7 +72,7 @@ class _Folds(Job):
         # A search fits many folds for the price of one, given weights. Any other class of
         # functions is shown the training rows alone, so it need not honour a weight of zero.
         self.bound = [i for i, model in enumerate(models) if model.rows is not None]
-        self.searched = [i for i, model in enumerate(models) if isinstance(model, Parametric)]
+        self.searched = [i for i, model in enumerate(models) if model.searched]
         self.others = [i for i in range(len(models)) if i not in self.bound + self.searched]
         rows = max((rows_by_part[fold.part] for fold in folds), key=len)
         solvers = [model.restricted(rows).solver(X[rows], loss) for model in models]

@@ -34,6 +34,10 @@ def check_table(
 
 
 def check_class(model: Model, X: np.ndarray, outcomes: tuple[float, float], run: Run) -> None:
+    if (extremes := model.extremes(X)) is not None:
+        for values in extremes[::-1]:
+            _check_reached(values, 0, outcomes)
+        return
     solver, n = model.solver(X, SignLoss()), len(X)
     # One fit tells a numerical search, which is refused before any real work is done.
     alternating = (-1.0) ** np.arange(n)[:, None]
@@ -53,9 +57,13 @@ class _Extremes(Job):
         rows, ones = np.arange(start, stop)[None], np.ones((1, stop - start))
         for sign in (1.0, -1.0):
             values = -sign * self.solver.sample_minima(rows, sign * ones, ones).loss
-            if (outside := _outside(values, self.outcomes)).any():
-                at = int(np.argmax(outside))
-                raise _error(f"reaches {values[at] + 0.0} at row {start + at}", self.outcomes)
+            _check_reached(values, start, self.outcomes)
+
+
+def _check_reached(values: np.ndarray, start: int, outcomes: tuple[float, float]) -> None:
+    if (outside := _outside(values, outcomes)).any():
+        at = int(np.argmax(outside))
+        raise _error(f"reaches {values[at] + 0.0} at row {start + at}", outcomes)
 
 
 def _outside(values: np.ndarray, outcomes: tuple[float, float]) -> np.ndarray:

@@ -77,31 +77,46 @@ def _refine(
     """The number of nodes to use, and the bias that it leaves in each loss."""
     pilot = Run(run.measure, {"rng": run.seed, "draws": _PILOT_DRAWS, "workers": run.workers})
     pilot.executor, pilot.progress = run.executor, run.progress and None
-    size, previous, last_cost = _FIRST_POINTS, None, math.inf
-    plan = exact_plan([experiment(size, 0)], Run(run.measure, {"method": run.method}))
+    size, sets = _FIRST_POINTS, [experiment(_FIRST_POINTS, k) for k in range(_NODE_SETS)]
+    plan = exact_plan(sets[:1], Run(run.measure, {"method": run.method}))
     listed = plan is not None and plan[0].size <= 4 * _PILOT_DRAWS
+    cases = _NODE_SETS * plan[0].size if plan and listed else DEFAULT_DRAWS
+    values, _ = _pilot(sets, pilot, listed)
     while True:
-        sets = [experiment(size, number) for number in range(_NODE_SETS)]
-        found = [_pilot_average(one, pilot, listed) for one in sets]
-        values = np.array([[estimate.value for estimate in row] for row in found])
-        means = values.mean(axis=0)
-        if previous is not None:
-            assert sets[0].nodes is not None
-            noise = math.sqrt(_NODE_SETS) * np.array([standard_error(v) for v in values.T])
-            biases = np.abs(means - previous) / (4 ** sets[0].nodes.order - 1) + 3 * noise
-            # A feature narrower than this share of the population can hide from every set.
-            biases = np.maximum(biases, np.abs(means) / (2 * size))
-            errors = np.array([estimate.standard_error for estimate in found[0]])
-            aim = _SHARE_OF_ERROR * errors * math.sqrt(_PILOT_DRAWS / DEFAULT_DRAWS)
-            aim = np.maximum(aim, _RELATIVE_BIAS * np.abs(means).max())
-            if run.tolerance:
-                aim = np.full_like(aim, _SHARE_OF_ERROR * run.tolerance)
-            cases = _NODE_SETS * plan[0].size if plan and listed else DEFAULT_DRAWS
-            growth = max(4.0, sets[0].cost / last_cost)  # some fits grow faster than the nodes
-            costly = cap is None and growth * sets[0].cost * cases > _WORK_LIMIT
-            if (biases <= aim).all() or costly or 4 * size > (cap or MAX_POINTS):
-                return size, biases.tolist()
-        size, previous, last_cost = 4 * size, means, sets[0].cost
+        size, previous, last_cost = 4 * size, values, sets[0].cost
+        sets = [experiment(size, k) for k in range(_NODE_SETS)]
+        values, errors = _pilot(sets, pilot, listed)
+        assert sets[0].nodes is not None
+        biases = _biases(values, previous, size, sets[0].nodes.order)
+        growth = max(4.0, sets[0].cost / last_cost)  # some fits grow faster than the nodes
+        costly = cap is None and growth * sets[0].cost * cases > _WORK_LIMIT
+        small = (biases <= _aims(values, errors, run.tolerance)).all()
+        if small or costly or 4 * size > (cap or MAX_POINTS):
+            return size, biases.tolist()
+
+
+def _pilot(sets: list[Experiment], run: Run, listed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The (sets, losses) averages on a few targets, and the first set's standard errors."""
+    found = [_pilot_average(one, run, listed) for one in sets]
+    values = np.array([[estimate.value for estimate in row] for row in found])
+    return values, np.array([estimate.standard_error for estimate in found[0]])
+
+
+def _biases(values: np.ndarray, previous: np.ndarray, size: int, order: float) -> np.ndarray:
+    """What `size` nodes leave in each loss, from the pilots on them and on a quarter as many."""
+    means = values.mean(axis=0)
+    noise = math.sqrt(_NODE_SETS) * np.array([standard_error(v) for v in values.T])
+    biases = np.abs(means - previous.mean(axis=0)) / (4**order - 1) + 3 * noise
+    # A feature narrower than this share of the population can hide from every set.
+    return np.maximum(biases, np.abs(means) / (2 * size))
+
+
+def _aims(values: np.ndarray, errors: np.ndarray, tolerance: float | None) -> np.ndarray:
+    """The biases that are small enough."""
+    if tolerance:
+        return np.full_like(errors, _SHARE_OF_ERROR * tolerance)
+    aims = _SHARE_OF_ERROR * errors * math.sqrt(_PILOT_DRAWS / DEFAULT_DRAWS)
+    return np.maximum(aims, _RELATIVE_BIAS * np.abs(values.mean(axis=0)).max())
 
 
 def _pilot_average(experiment: Experiment, pilot: Run, listed: bool) -> list[Estimate]:

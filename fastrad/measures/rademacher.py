@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastrad.kernels.random import random_signs, unpack_signs
-from fastrad.kernels.samples import scatter_weights
+from fastrad.kernels.samples import summed_at
 from fastrad.losses import SignLoss
 from fastrad.measures.averaging import Problem, average
 from fastrad.measures.inputs import for_each_size, model_and_sample, models_and_population
@@ -139,8 +139,8 @@ class _OverSamples(Problem):
         weights = np.full(rows.shape, 1 / self.n)
         if self.as_weights:
             # The loss is linear in the target, so a row's signs count through their mean.
-            totals = scatter_weights(rows, weights, len(pool))
-            means = scatter_weights(rows, signs, len(pool)) / np.maximum(self.n * totals, 0.5)
+            totals = summed_at(rows, weights, len(pool))
+            means = summed_at(rows, signs, len(pool)) / np.maximum(self.n * totals, 0.5)
             return [pair_minima(lambda v: solver.minima(v, totals), means, self.absolute)]
         return [self.minima(solver, rows, signs, weights)]
 

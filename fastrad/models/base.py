@@ -22,6 +22,10 @@ class Model:
     labelled: Any = None
     """The user's pandas object that those rows follow, whose index must match that of X."""
 
+    searched = False
+    """Whether it is a formula in each row, fitted by a search whose preparation many fits share.
+    Cross-validation then gives it all the rows at once, with weights."""
+
     def fit(self, X: np.ndarray, targets: np.ndarray, loss: Loss, weights: np.ndarray) -> Fit:
         """For each column of the (n, M) targets, minimise Σ weights·loss(f(X), target) over f.
 
@@ -43,6 +47,13 @@ class Model:
 
         Assumptions such as monotonicity are checked on them. `None` means that the class is known
         only through its fits. The same column is the same function on any X.
+        """
+        return None
+
+    def extremes(self, X: np.ndarray) -> np.ndarray | None:
+        """(2, n) the least and greatest value at each row, if a formula gives them.
+
+        Only a class whose fits are exact may have one.
         """
         return None
 

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from functools import partial
+from functools import cached_property, partial
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ import numpy as np
 from fastrad.losses import Loss, SignLoss
 from fastrad.models.base import SolvedModel
 from fastrad.models.loss_class import ComposedLoss
-from fastrad.models.scoring import new_covariates, total_loss
+from fastrad.models.scoring import total_loss
 from fastrad.models.solver import Solver
 from fastrad.results import Fit
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.validation import as_floats, columns
+from fastrad.validation import as_floats, columns, new_covariates
 
 _MOST_COPIES = 100
 """Of one row, to stand for its weight when the estimator takes none."""
@@ -38,16 +39,20 @@ class Estimator(SolvedModel):
             for name, value in self.estimator.get_params().items():
                 if name.endswith("random_state") and value is None:
                     self.estimator.set_params(**{name: 0})
-        # With nothing but numbers and words to share, a copy is as good as a clone, and quicker.
-        self._plain = hasattr(estimator, "__sklearn_clone__") and all(
-            isinstance(value, (type(None), int, float, str))
-            for value in vars(self.estimator).values()
-        )
         self.classifies = _classifies(estimator)
         self.weight_argument = _weight_argument(estimator)
 
     def __repr__(self) -> str:
         return f"Estimator({self.estimator!r})"
+
+    @cached_property
+    def _plain(self) -> bool:
+        """Whether it holds only numbers and words, so that a copy is as good as a slower clone."""
+        if not hasattr(self.estimator, "__sklearn_clone__"):
+            return False
+        return all(
+            isinstance(v, (NoneType, int, float, str)) for v in vars(self.estimator).values()
+        )
 
     def solver(self, X: np.ndarray, loss: Loss) -> Solver:
         if isinstance(loss, ComposedLoss):

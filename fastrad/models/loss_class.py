@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastrad.grid import row_labels
+from fastrad.grouping import row_labels
 from fastrad.losses import Correlation, Loss, SignLoss, as_loss
 from fastrad.models.base import Model, SolvedModel
-from fastrad.models.scoring import adopt_pace, total_loss
-from fastrad.models.solver import Solver
+from fastrad.models.scoring import total_loss
+from fastrad.models.solver import Solver, adopt_pace
 from fastrad.results import Fit
 from fastrad.runtime.work import Probe
 from fastrad.validation import as_covariates, check_indexes, check_lengths, columns

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrad.grid import row_labels
+from fastrad.grouping import row_labels
 from fastrad.kernels import pointwise
 from fastrad.kernels.chains import grid_levels, signed_levels
 from fastrad.kernels.isotonic import level_losses, pooled_means, split_levels
@@ -15,14 +15,14 @@ from fastrad.kernels.sign_walks import SIGN_LANES, sign_steps
 from fastrad.kernels.vector import weighted
 from fastrad.losses import Loss
 from fastrad.models.base import Model, SolvedModel
-from fastrad.models.scoring import new_covariates, numbered, total_loss, unbounded, with_width
+from fastrad.models.scoring import total_loss, unbounded
 from fastrad.models.sets.thresholds import Thresholds
 from fastrad.models.sets.walks import Walks
 from fastrad.models.signs import SignEnumeration, SignSolver
 from fastrad.models.solver import Enumeration, Solver
-from fastrad.results import Fit
+from fastrad.results import Fit, numbered
 from fastrad.runtime.cuts import slices
-from fastrad.validation import as_number, columns
+from fastrad.validation import as_number, columns, new_covariates, with_width
 
 MOST_SIGNED = 20_000
 """The most rows for a kinked loss under negative weights, whose work may grow like n²."""
@@ -84,8 +84,8 @@ class Monotone(SolvedModel):
         return super().rescaled(scale, shift)
 
 
-def _steps(x: np.ndarray, knots: np.ndarray, levels: np.ndarray, X: Any) -> np.ndarray:
-    reached = np.searchsorted(x.take(knots), new_covariates(X, 1)[:, 0], "right")
+def _steps(knots: np.ndarray, levels: np.ndarray, X: Any) -> np.ndarray:
+    reached = np.searchsorted(knots, new_covariates(X, 1)[:, 0], "right")
     return levels.T[np.maximum(reached - 1, 0)]
 
 
@@ -117,7 +117,7 @@ class _MonotoneSolver(Solver):
         (losses, levels, search), (order, cuts, _) = self._on_all(targets, weights), self.walks
         if not cuts.all():
             levels, order = levels[:, cuts], order[cuts]
-        return Fit(losses, levels, self.names, partial(_steps, self.X, order, levels), search)
+        return Fit(losses, levels, self.names, partial(_steps, self.X.take(order), levels), search)
 
     def minima(self, targets: np.ndarray, weights: np.ndarray) -> Fit:
         losses, _, search = self._on_all(targets, weights)

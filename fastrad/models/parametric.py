@@ -47,6 +47,8 @@ class Parametric(SolvedModel):
     Parametric(frequency in [0, 30])
     """
 
+    searched = True
+
     def __init__(
         self,
         predict: Callable[..., Any],

@@ -10,9 +10,9 @@ import numpy as np
 
 from fastrad.losses import Absolute, Correlation, Huber, Loss, Pinball, SignLoss, Squared
 from fastrad.models.base import Model, SolvedModel
-from fastrad.models.scoring import adopt_pace, total_loss
+from fastrad.models.scoring import total_loss
 from fastrad.models.signs import SignSolver
-from fastrad.models.solver import Enumeration, Solver
+from fastrad.models.solver import Enumeration, Solver, adopt_pace
 from fastrad.results import Fit
 from fastrad.validation import as_covariates, as_number
 

@@ -143,3 +143,11 @@ class PlainSolver(Solver):
         if len(losses) != targets.shape[1]:
             raise ValueError(f"{name} gave {len(losses)} losses for {targets.shape[1]} targets")
         return replace(fit, loss=losses)
+
+
+def adopt_pace(wrapper: Work, inner: Work, extra_cost: float = 0.0) -> None:
+    """Have a wrapper scheduled like the work that it wraps."""
+    wrapper.cost = inner.cost + extra_cost
+    wrapper.batch, wrapper.threaded = inner.batch, inner.threaded
+    if isinstance(wrapper, Solver) and isinstance(inner, Solver):
+        wrapper.merges_rows, wrapper.signed_factor = inner.merges_rows, inner.signed_factor

@@ -1,6 +1,7 @@
 """Parameter spaces. The search sees each as a unit cube, so it needs no optimiser of its own."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,9 +97,14 @@ class BoxSpace(Space):
         self._logged = np.flatnonzero([self.names[j] in self.log for j in self.free])
         self._origin = self._scaled(self.lower[:, None])
         self._extent = self._scaled(self.upper[:, None]) - self._origin
-        self._axes = np.column_stack([self.lower, self.upper, np.zeros((len(self.names), 3))])
-        self._axes[self.free, 2:4] = np.hstack([self._origin, self._extent])
-        self._axes[self.free[self._logged], 4] = 1
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        """The box as `into_box` takes it."""
+        axes = np.column_stack([self.lower, self.upper, np.zeros((len(self.names), 3))])
+        axes[self.free, 2:4] = np.hstack([self._origin, self._extent])
+        axes[self.free[self._logged], 4] = 1
+        return axes
 
     def _name(self, key: Any, argument: str) -> str:
         if isinstance(key, (int, np.integer)) and 0 <= key < len(self.names):
@@ -127,7 +133,8 @@ class BoxSpace(Space):
         return values
 
     def draw(self, generator: "np.random.Generator", size: int) -> np.ndarray:
-        return generator.uniform(self.lower, self.upper, (size, len(self.names))).T.copy()
+        shares = generator.random((size, len(self.names))).T.copy()  # as `uniform`, but quicker
+        return self.lower[:, None] + (self.upper - self.lower)[:, None] * shares
 
     def fix(self, values: Mapping[str, Any]) -> "BoxSpace":
         bounds: dict[str, Any] = dict(self.bounds)

@@ -150,8 +150,15 @@ class Run:
             else:
                 yield from inline(job.run, chunks, self.workers)
 
+    def _is_plain(self, job: Job) -> bool:
+        """Whether the job is one chunk, to run here and unwatched."""
+        here = not self.progress and self.executor is None
+        return here and (job.size == 1 or job.size <= chunk_size(job, job.size))
+
     def map(self, job: Job) -> list[Any]:
         """What `job.run` returns for each chunk, in order. Nothing goes to the checkpoint."""
+        if self._is_plain(job):
+            return [with_workers(self.workers, job.run, 0, job.size)]
         found, bar = [], Bar(self.progress, self.measure)
         with closing(bar), closing(self._results(job, 0)) as results:
             for (_, stop), result in zip(
@@ -169,10 +176,7 @@ class Run:
         `needed(rows)` says how many items it takes to stop early. It is asked of ordered prefixes,
         at counts that depend on the chunk size alone.
         """
-        plain = not (needed or self.checkpoint or self.progress) and self.executor is None
-        if plain and (
-            job.size == 1 or job.size <= chunk_size(job, job.size)
-        ):  # nothing to keep track of
+        if not (needed or self.checkpoint) and self._is_plain(job):
             rows, sums = with_workers(self.workers, job.run, 0, job.size)
             return _NO_ROWS if rows is None else rows, list(sums)
         ledger = _Ledger(job.size, self.checkpoint, growing=needed is not None)

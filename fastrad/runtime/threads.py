@@ -110,7 +110,8 @@ def on_threads(
             if stopped.is_set() or (chunk := next(chunks, None)) is None:
                 room.release()
                 return False
-            pending.append(future := Future())
+            future: Future[Result] = Future()
+            pending.append(future)
         try:
             future.set_result(_as_task(stopped, workers, function, chunk))
         except BaseException as error:

@@ -65,7 +65,8 @@ def _in_lockstep(
     scalars["owner"], scalars["spread"], scalars["radius"] = owner, spreads[owner], plan.radius
     scalars["tied"] = tied
     path = Path(scalars, starts.copy(), np.zeros((S, d)), starts.copy())
-    memory = Memory(starts.copy(), *np.zeros((2, S, n)), np.zeros((S, d, n)), np.zeros((S, d, d)))
+    slopes, bends = np.zeros((2, S, n))
+    memory = Memory(starts.copy(), slopes, bends, np.zeros((S, d, n)), np.zeros((S, d, d)))
     active, count = np.arange(S), S
     for _ in range(plan.iterations):
         for part in slices(count, (d + 1) * n, BLOCK):

@@ -7,27 +7,23 @@ matrix: the part of a function outside the span of the points changes no value a
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastrad.losses import Loss
 from fastrad.models.balls.ball import Ball
+from fastrad.models.balls.features import ROUNDING, Features, eigenfeatures, nudged_triangle
 from fastrad.models.balls.least_squares import times
 from fastrad.models.balls.signs import BallSigns
 from fastrad.models.base import SolvedModel
-from fastrad.models.scoring import new_covariates, numbered
 from fastrad.models.signs import SignSolver
 from fastrad.models.solver import Solver
-from fastrad.results import Fit, join_fits
-from fastrad.runtime.blas import few_blas_threads
+from fastrad.results import Fit, join_fits, numbered
 from fastrad.runtime.cuts import slices
-from fastrad.validation import as_floats, as_number, columns
+from fastrad.validation import as_floats, as_number, columns, new_covariates
 
 MOST_POINTS = 10_000
-
-_ROUNDING = 1e-6
-"""Asymmetry or a negative eigenvalue, relative to the largest, that float32 arithmetic explains."""
 
 _BLOCK = 128
 """Small samples are given to the user's kernel together, in about this many rows."""
@@ -55,7 +51,10 @@ class KernelBall(SolvedModel):
         return _KernelSolver(self, X, loss)
 
     def sign_solver(self, X: np.ndarray, offset: float, absolute: bool) -> SignSolver:
-        return BallSigns(X, _Features.of(self.gram(X)).values, (self.radius, 2.0), offset)
+        gram = self.gram(X)
+        features = None if offset else nudged_triangle(gram)
+        features = Features.of(gram).values if features is None else features
+        return BallSigns(X, features, (self.radius, 2.0), offset)
 
     def members(self, X: np.ndarray) -> np.ndarray:
         """Plus and minus the kernel centred at some of the points, scaled to the radius."""
@@ -91,7 +90,7 @@ class KernelBall(SolvedModel):
                 f"KernelBall is limited to {MOST_POINTS:,} points, but X has {len(X):,}"
             )
         gram = self.values(X, X)
-        slack = _ROUNDING * np.abs(np.diagonal(gram)).max()
+        slack = ROUNDING * np.abs(np.diagonal(gram)).max()
         for part in slices(len(gram), 1, 64):  # strips that stay in the cache when transposed
             uneven = np.abs(gram[part.start :, part] - gram[part, part.start :].T)
             if uneven.max() > slack:
@@ -108,59 +107,6 @@ class KernelBall(SolvedModel):
         return self.values(X, points) @ coefficients.T
 
 
-def _eigenfeatures(grams: np.ndarray) -> np.ndarray:
-    """Features with orthogonal columns, for one Gram matrix or a stack."""
-    values, vectors = np.linalg.eigh(grams)
-    largest = np.abs(values).max(axis=-1, keepdims=True)
-    if (values < -_ROUNDING * largest).any():
-        raise ValueError(
-            "kernel gave an indefinite Gram matrix, with the eigenvalue "
-            f"{values.min():.3g}; a kernel must be positive semidefinite"
-        )
-    noise = np.maximum(-values[..., :1], grams.shape[-1] * np.finfo(float).eps * largest)
-    return vectors * np.sqrt(np.where(values > noise, values, 0.0))[..., None, :]
-
-
-class _Features(NamedTuple):
-    """Φ, and for a Cholesky factor the rows on which it is lower triangular."""
-
-    values: np.ndarray
-    pivots: np.ndarray | None
-
-    @classmethod
-    def of(cls, gram: np.ndarray) -> "_Features":
-        """Cholesky's factor stops at the rank, which for a smooth kernel is far below n."""
-        from scipy.linalg.lapack import dpotrf, dpstrf
-
-        with few_blas_threads(len(gram) ** 3 / 3):
-            # Far from singular there is no need to pivot, and the zeros then stay together.
-            factor, failed = dpotrf(gram.T)
-            if not failed and np.diagonal(factor).min() ** 2 > 1e-6 * np.diagonal(gram).max():
-                return cls(factor.T, np.arange(len(gram)))
-            factor, order, rank, _ = dpstrf(gram.T, lower=1)
-            order, rest = order - 1, order[rank:] - 1
-            values = np.zeros((len(gram), max(rank, 1)))
-            values[order, :rank] = np.tril(factor[:, :rank])
-            # What is left is zero for a semidefinite matrix. Otherwise the eigenvalues judge.
-            slack = 1e-11 * np.diagonal(gram).max()
-            for part in slices(len(rest), len(gram), 2e5):
-                if np.abs(gram[rest[part]] - values[rest[part]] @ values.T).max() > slack:
-                    return cls(_eigenfeatures(gram), None)
-            return cls(values, order[:rank] if rank else None)
-
-    def coefficients(self, weights: np.ndarray) -> np.ndarray:
-        """The (M, n) α with Kα = Φw, for (M, r) weights."""
-        from scipy.linalg import solve_triangular
-
-        if self.pivots is None:
-            squares = (self.values**2).sum(axis=0)
-            return (weights / np.where(squares > 0, squares, np.inf)) @ self.values.T
-        coefficients = np.zeros((len(weights), len(self.values)))
-        triangle = self.values[self.pivots]
-        coefficients[:, self.pivots] = solve_triangular(triangle, weights.T, "T", lower=True).T
-        return coefficients
-
-
 class _KernelSolver(Solver):
     model: KernelBall
 
@@ -172,8 +118,8 @@ class _KernelSolver(Solver):
         self.batch = 1 if self.ball.curvature is None else 64
 
     @cached_property
-    def features(self) -> _Features:
-        return _Features.of(self.model.gram(self.X))
+    def features(self) -> Features:
+        return Features.of(self.model.gram(self.X))
 
     def _check(self, weights: np.ndarray) -> None:
         if not self.ball.solves(weights):
@@ -204,7 +150,7 @@ class _KernelSolver(Solver):
             return self.ball.fit_samples(self.features.values, rows, targets, weights)
         fits = []
         for part in slices(count, n * n, 2e5):
-            features = _eigenfeatures(self._sample_grams(rows[:, part].T))
+            features = eigenfeatures(self._sample_grams(rows[:, part].T))
             features = features[:, :, -max(1, features.any(axis=(0, 1)).sum()) :]
             fit = self.ball.fit_stack(features, targets[:, part], weights[:, part])
             fits.append(replace(fit, parameters=None))
@@ -218,7 +164,7 @@ class _KernelSolver(Solver):
         squares = np.empty(count)
         for part in slices(count, n * n, 2e5):
             grams, own = self._sample_grams(rows[:, part].T), signs[:, part].T
-            slack = _ROUNDING * np.einsum("jii->ji", grams).max(axis=1)
+            slack = ROUNDING * np.einsum("jii->ji", grams).max(axis=1)
             try:
                 np.linalg.cholesky(grams + slack[:, None, None] * np.eye(n))
             except np.linalg.LinAlgError:  # perhaps indefinite, which the eigenvalues judge

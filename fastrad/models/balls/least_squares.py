@@ -37,7 +37,9 @@ def _through_svd(designs: np.ndarray) -> tuple:
 
 
 def _through_gram(designs: np.ndarray) -> tuple | None:
-    """The same, several times faster, for tall designs whose columns are far from dependent."""
+    """The same, several times faster, for oblong designs that are far from losing rank."""
+    if designs.shape[2] >= 50 + 1.2 * designs.shape[1]:
+        return _through_rows(designs)
     if designs.shape[1] < 50 + 1.2 * designs.shape[2]:
         return None
     with np.errstate(all="ignore"):
@@ -51,6 +53,18 @@ def _through_gram(designs: np.ndarray) -> tuple | None:
     lengths = np.sqrt(squares)
     left = designs @ (vectors / units.transpose(0, 2, 1) / lengths[:, None, :])
     return left, lengths, vectors.transpose(0, 2, 1), units
+
+
+def _through_rows(designs: np.ndarray) -> tuple | None:
+    with np.errstate(all="ignore"):
+        grams = designs @ designs.transpose(0, 2, 1)
+    if not 1e-280 < np.abs(grams).max() < 1e280:
+        return None
+    squares, left = np.linalg.eigh(grams)
+    if not (squares[:, 0] > 1e-4 * squares[:, -1]).all():
+        return None
+    lengths = np.sqrt(squares)
+    return left, lengths, (left / lengths[:, None, :]).transpose(0, 2, 1) @ designs, None
 
 
 class Axes(NamedTuple):

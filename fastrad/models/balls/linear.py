@@ -13,11 +13,11 @@ from fastrad.models.balls.ball import Ball
 from fastrad.models.balls.norms import dual_exponent, farthest, norms, onto_sphere
 from fastrad.models.balls.signs import BallSigns
 from fastrad.models.base import SolvedModel
-from fastrad.models.scoring import adopt_pace, new_covariates, unbounded
+from fastrad.models.scoring import unbounded
 from fastrad.models.signs import SignSolver
-from fastrad.models.solver import Solver
+from fastrad.models.solver import Solver, adopt_pace
 from fastrad.results import Fit
-from fastrad.validation import as_flag, as_number, columns
+from fastrad.validation import as_flag, as_number, columns, new_covariates
 
 if TYPE_CHECKING:
     from fastrad.models.balls.search import BallSearch
@@ -74,6 +74,13 @@ class Linear(SolvedModel):
         directions = np.vstack([np.eye(min(d, 32), d, max(0, d - 32)), mixed, farthest(longest, p)])
         values = design @ directions.T * (radius if math.isfinite(radius) else 1e6)
         return np.hstack([values, -values])
+
+    def extremes(self, X: np.ndarray) -> np.ndarray | None:
+        if math.isinf(self.radius):
+            return None
+        return np.outer(
+            [-self.radius, self.radius], norms(self.design(X), dual_exponent(self.norm))
+        )
 
     def settings(self) -> tuple[Any, ...]:
         return self.radius, self.norm, self.intercept

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastrad.grid import row_labels
+from fastrad.grouping import row_labels
 from fastrad.kernels.signed_sums import signed_sums
 from fastrad.models.balls.least_squares import Axes, minimisers
 from fastrad.models.balls.norms import dual_exponent, norms

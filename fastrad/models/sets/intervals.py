@@ -7,7 +7,8 @@ import numpy as np
 from fastrad.kernels.drawup import passing_chances
 from fastrad.kernels.sign_walks import run_extremes
 from fastrad.kernels.walks import cheapest_runs
-from fastrad.models.sets.two_valued import Sets, TwoValued
+from fastrad.models.sets.family import Sets
+from fastrad.models.sets.two_valued import TwoValued
 from fastrad.models.sets.walks import Walks, landmarks, summed_by_rank, walk_reach
 from fastrad.models.solver import Enumeration
 from fastrad.results import Fit

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fastrad.grid import row_labels
-from fastrad.models.sets.two_valued import Sets
+from fastrad.grouping import row_labels
+from fastrad.models.sets.family import Sets
 from fastrad.runtime.cuts import slices
 
 MOST_POINTS = 5000

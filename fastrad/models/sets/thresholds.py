@@ -4,7 +4,8 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from fastrad.models.sets.two_valued import Sets, TwoValued
+from fastrad.models.sets.family import Sets
+from fastrad.models.sets.two_valued import TwoValued
 from fastrad.models.sets.walks import Walks, landmarks, summed_by_rank, walk_reach
 from fastrad.models.signs import fair_binomial
 from fastrad.models.solver import Enumeration

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastrad.kernels.samples import summed_at
 from fastrad.kernels.sign_walks import step_extremes
 from fastrad.kernels.sorting import finish_order, row_keys
-from fastrad.kernels.walks import counted_ranks, locate_extremes, locate_one, summed_at
+from fastrad.kernels.walks import counted_ranks, locate_extremes, locate_one
 from fastrad.runtime.cuts import slices
 
 _FEWEST_KEYED = 1024

@@ -62,8 +62,9 @@ class DenseDraws:
 
     def _shared(self, packed: np.ndarray) -> np.ndarray:
         """Threads that the run has to spare take some slabs each."""
-        signs, count = np.ascontiguousarray(packed.T), len(self.slabs)
-        if count == 1 or self.entries.shape[0] < 256:
+        (n, size), count = self.entries.shape, len(self.slabs)
+        signs = np.ascontiguousarray(packed.T)
+        if count == 1 or (n + 32) * size * (len(packed) + 64) < 5e7:
             return self._maxima(signs, 0, count)
         share = -(-count // as_workers(None))
         return np.max(map_ranges(partial(self._maxima, signs), count, share), axis=0)
@@ -71,7 +72,8 @@ class DenseDraws:
     def _maxima(self, signs: np.ndarray, start: int, stop: int) -> np.ndarray:
         (n, size), count, slabs = self.entries.shape, signs.shape[1], self.slabs[start:stop]
         best, totals = np.zeros((2, count)), None  # the reference scores zero
-        scratch = aligned_zeros((STAGED * ROWS, PANEL)), aligned_zeros((4 * ROWS, PANEL))
+        staged = min(STAGED, -(-size // PANEL)) if n > ROWS else 1
+        scratch = aligned_zeros((staged * ROWS, PANEL)), aligned_zeros((4 * ROWS, PANEL))
         # Threads start at different slabs, and so share the work of rounding them.
         self._calls += 1
         for columns in rotated(slabs, self._calls):
@@ -80,6 +82,11 @@ class DenseDraws:
             bias[:width] = self.bias[columns]
             if exact := self._exact_form(columns):
                 self._raise_rounded(columns, exact, signs, bias, best)
+                continue
+            if n <= ROWS:
+                ((_, block, reference),) = self._blocks(columns)
+                if not kernels.raise_short(block, reference, signs, bias, best, scratch) < np.inf:
+                    self.entries.refuse()
                 continue
             panels = -(-width // PANEL)
             starts = np.arange(panels + 1) * count

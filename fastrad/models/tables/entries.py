@@ -10,7 +10,7 @@ import numpy as np
 
 from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.cuts import spans
-from fastrad.validation import position
+from fastrad.validation import not_finite
 
 BLOCK = 1 << 18
 """Entries in a block: 2 MB of float64."""
@@ -62,13 +62,7 @@ class Entries:
             block = self.block(rows, columns)
             if block.dtype.kind == "f" and not np.isfinite(block).all():
                 i, k = np.argwhere(~np.isfinite(block))[0]
-                raise self._not_finite(block[i, k], rows.start + i, columns.start + k)
-
-    def _not_finite(self, value: float, row: int, column: int) -> ValueError:
-        cause = "NaN (a missing value)" if np.isnan(value) else "an infinite value"
-        return ValueError(
-            f"{self.name} has {cause} at {position((row, column))}; every entry must be finite"
-        )
+                raise not_finite(self.name, block[i, k], (rows.start + i, columns.start + k))
 
     def refuse(self) -> None:
         """Say why a result was not finite."""
@@ -180,11 +174,11 @@ class Sparse(Entries):
         if matrix.dtype.kind == "f" and not np.isfinite(matrix.data).all():
             at = np.argmin(np.isfinite(matrix.data))
             column = int(np.searchsorted(matrix.indptr, at, side="right")) - 1
-            raise self._not_finite(matrix.data[at], matrix.indices[at], column)
+            raise not_finite(self.name, matrix.data[at], (matrix.indices[at], column))
         if not np.isfinite(self.background).all():
             row = int(np.argmin(np.isfinite(self.background)))
             unstored = np.setdiff1d(np.arange(self.shape[1]), matrix[[row]].tocoo().col)
-            raise self._not_finite(self.background[row], row, unstored[0])
+            raise not_finite(self.name, self.background[row], (row, unstored[0]))
 
     def block(self, rows: Any, columns: Any) -> np.ndarray:
         stored = self.matrix[:, columns][rows].tocoo()

@@ -16,7 +16,7 @@ from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.cuts import rotated, spans
 
 MOST_ROWS = 1 << 16
-_BAND = 2048  # rows of one product, which bounds its rounding
+_BAND = 1024  # rows of one product, which bounds its rounding
 _RANGE = 1e24  # of squares, within which float32 neither overflows nor loses much to underflow
 _LONGEST_LIST = 0.02  # as a share of all pairs, past which summing them all is quicker
 
@@ -39,13 +39,13 @@ class Shortlist:
     def __init__(self, entries: Entries, weights: np.ndarray) -> None:
         n, size = entries.shape
         self.entries, self.weights = entries, weights
-        self.slabs = spans(size, int(np.clip(2**18 // n, 64, 1024)) // LANES * LANES)
+        self.slabs = spans(size, min(max(2**18 // n, 128), 2**22 // n, 1024) // LANES * LANES)
         some = entries.floats(ALL, slice(0, size, -(-size // 8)))
         reference = some.mean(axis=1)
         scale = 1 / np.abs(some - reference[:, None]).max()
         scale = scale if 1e-100 < scale < 1e100 else np.nan  # or the deciding sums may overflow
         self.rows = np.column_stack([reference, np.full(n, scale), weights / np.abs(weights).max()])
-        self.rounding = (min(n, _BAND) + n // _BAND + 16) * 2.0**-23  # twice what is needed
+        self.rounding = 1.01 * (min(n, _BAND) + n // _BAND + 16) * 2.0**-24
         self._kept: dict[int, _Slab | None] = {}
         self._calls = 0
 

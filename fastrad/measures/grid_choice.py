@@ -1,0 +1,99 @@
+"""Lemma 3 in reverse: a coarse grid in which collisions are rare."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fastrad.grid import Grid
+from fastrad.grouping import row_labels
+from fastrad.measures.inputs import MAX_SAMPLE
+from fastrad.measures.masses import (
+    SURVEY,
+    cell_masses,
+    exact_probability,
+    has_masses,
+    pair_chance,
+    squared_masses,
+    survey_of,
+)
+from fastrad.populations import Law, Population, as_population
+from fastrad.runtime.streams import as_seed
+from fastrad.validation import as_count, as_floats, as_number, columns
+
+_MOST_SURVEYED = 2 * 10**7
+_EXPECTED_PAIRS = 1600  # colliding in a survey at the threshold: a standard error of 2.5%
+_MARGIN = 5  # standard errors
+_CHEAP = 10**7  # operations for an exact probability, of which grid_for needs dozens
+
+
+def grid_for(
+    population: Any, n: int, delta: float, *, lower: Any, upper: Any, rng: Any = None
+) -> Grid:
+    """A coarse grid on [lower, upper] in which n draws collide with probability under delta.
+
+    Where the cell masses are unknown, Lemma 3's bound is estimated from a large sample and held
+    five standard errors under delta.
+    """
+    law, n = as_population(population), as_count(n, "n", at_most=MAX_SAMPLE)
+    delta = as_number(delta, "delta", above=0, at_most=1)
+    width = columns(law.cover()).shape[1]
+    Grid(lower, upper, 1e300).cells(law.cover())  # refuses bounds that miss the population
+    spans = as_floats(upper, "upper", dims=(0, 1)) - as_floats(lower, "lower", dims=(0, 1))
+    coarse = 2 * float(spans.max()) or 1.0
+    risk = _risk(law, n, delta, as_seed(rng))
+
+    def suffices(epsilon: float) -> bool:
+        return risk(Grid(lower, upper, epsilon)) < delta
+
+    # One cell holds at least 1/cells of the mass, which says where to begin.
+    fine = coarse * min(1.0, 2 / (1 + math.comb(n, 2) / 40) ** (1 / width)) if n > 1 else coarse
+    fine = coarse if law.finite else fine
+    while not suffices(fine):
+        coarse, fine = fine, fine / 2
+        if fine < spans.max() * 2.0**-52:
+            raise ValueError(
+                f"no grid suffices: float64 cells cannot bring the collision probability of {n} "
+                f"draws under delta={delta:g}, as points nearly repeat. Raise delta or lower n"
+            )
+    for _ in range(6):
+        middle = (coarse + fine) / 2
+        coarse, fine = (coarse, middle) if suffices(middle) else (middle, fine)
+    return Grid(lower, upper, fine)
+
+
+def _risk(law: Law, n: int, delta: float, seed: int) -> Callable[[Grid], float]:
+    """An upper bound on a grid's collision probability. Refuses if repeats alone reach delta."""
+    pairs = math.comb(n, 2)
+
+    @cache
+    def survey() -> np.ndarray:
+        size = max(SURVEY, math.ceil(math.sqrt(2 * _EXPECTED_PAIRS * pairs / delta)))
+        if size > _MOST_SURVEYED:
+            raise ValueError(
+                f"n={n} and delta={delta:g} need a sample of {size:,} points to verify a grid, "
+                f"past the limit of {_MOST_SURVEYED:,}. Raise delta or lower n"
+            )
+        return survey_of(law, seed, size)
+
+    def risk(grid: Grid) -> float:
+        if (masses := cell_masses(grid, law)) is None:
+            chance, error = pair_chance(np.bincount(grid.cells(survey())))
+            return pairs * (chance + _MARGIN * error)
+        if law.finite or n * math.prod(map(len, masses)) <= _CHEAP:
+            return exact_probability(masses, n)
+        return pairs * squared_masses(masses)
+
+    repeats = 0.0
+    if isinstance(law, Population):
+        repeats = exact_probability([np.bincount(row_labels(law.points), law.weights)], n)
+    elif not has_masses(law):
+        repeats = -math.expm1(-pairs * pair_chance(np.bincount(row_labels(survey())))[0])
+    if repeats >= delta:
+        raise ValueError(
+            f"no grid suffices: repeated points alone collide with probability {repeats:.3g} in "
+            f"{n} draws, which reaches delta={delta:g}. Lemma 3 needs a population without atoms"
+        )
+    return risk

@@ -1,0 +1,217 @@
+"""Each target's least total loss among a table's columns, by the way that suits the loss."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fastrad.kernels import pointwise, table_fit
+from fastrad.kernels.elementary import logarithms
+from fastrad.kernels.pointwise import loss_tag
+from fastrad.kernels.table_fit import COLUMNS, LANES
+from fastrad.kernels.vector import aligned_zeros
+from fastrad.losses import Loss
+from fastrad.models.scoring import weighted_sum
+from fastrad.models.tables.entries import ALL, BLOCK, Entries, Sparse
+from fastrad.models.tables.shortlist import MOST_ROWS, Shortlist
+from fastrad.runtime.cancel import check_cancelled
+from fastrad.runtime.cuts import ranges, spans
+from fastrad.runtime.threads import as_workers, map_ranges
+
+_SLAB = 256
+NUMPY_BLOCK = 1 << 15
+"""Losses in one call of the user's function: few enough to stay in the cache."""
+
+Totals = Iterator[tuple[slice, np.ndarray, float]]
+"""Some columns, a row of summed losses for each, and a factor that the sums still lack."""
+
+
+class ColumnTotals:
+    """Targets are (n, M), and weights (n, 1) or (n, M). It is shared by threads."""
+
+    _shortlist: Shortlist | None = None
+
+    def __init__(self, entries: Entries, loss: Loss) -> None:
+        self.entries, self.loss = entries, loss
+        self.factor = pointwise.loss_factor(loss.kind, loss.parameter)
+
+    def least(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least losses, and the first columns that have them."""
+        kind, count = self.loss.kind, targets.shape[1]
+        if kind is None:
+            return _least(self._numpy_totals(targets, weights), count)
+        if found := self._best_of_shortlist(targets, weights):
+            return found
+        stored = self._background_is_finite(targets)
+        if stored or kind == pointwise.KL:  # these totals only rank the columns
+            if stored:
+                index = _least(self._stored_totals(targets, weights), count)[1]
+            else:
+                index = self._shared(partial(self._logarithmic_totals, targets, weights), count)[1]
+            best = weighted_sum(self.loss(self.entries.floats(ALL, index), targets), weights)
+            if stored or np.isfinite(best).all():
+                return best, index
+        return self._shared(
+            partial(self._dense_totals, self.entries, kind, targets, weights), count
+        )
+
+    def _shared(
+        self, totals: Callable[[int, int], Totals], count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`_least` over all the columns, of which threads that the run has to spare take some."""
+        n, size = self.entries.shape
+        if n * size * (count + 4) < 1e7:
+            return _least(totals(0, size), count)
+        share = _SLAB * -(-size // (_SLAB * as_workers(None)))
+        (best, index), *others = map_ranges(lambda *ends: _least(totals(*ends), count), size, share)
+        for losses, columns in others:
+            better = (losses < best) | np.isnan(best)
+            best[better], index[better] = losses[better], columns[better]
+        return best, index
+
+    def _has_shortlist(self, count: int) -> bool:
+        n, size = self.entries.shape
+        suits = self.loss.kind == pointwise.SQUARED and not isinstance(self.entries, Sparse)
+        return (
+            suits and 8 <= n <= MOST_ROWS and min(count, size / 4) >= 32 and n * size * count > 1e6
+        )
+
+    def _best_of_shortlist(
+        self, targets: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        count, shortlist = targets.shape[1], self._shortlist
+        if weights.shape[1] > 1 or not self._has_shortlist(count):
+            return None
+        if shortlist is None or not np.array_equal(shortlist.weights, weights[:, 0]):
+            shortlist = self._shortlist = Shortlist(self.entries, weights[:, 0].copy())
+        if (listed := shortlist.pairs(targets)) is None:
+            return None
+        found, (own, common) = (np.full(count, np.nan), np.zeros(count, np.int64)), _split(weights)
+        tag, factor = loss_tag(pointwise.SQUARED), self.factor * common
+        for columns, pairs in zip(shortlist.slabs, listed, strict=True):
+            if len(pairs[0]):
+                block = self.entries.block(ALL, columns)
+                table_fit.lower_listed(
+                    tag, block, columns.start, pairs, targets, own, factor, found
+                )
+        return found
+
+    def _dense_totals(
+        self,
+        entries: Entries,
+        kind: int,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        start: int,
+        stop: int,
+    ) -> Totals:
+        n, tag, parameter = entries.shape[0], loss_tag(kind), self.loss.parameter
+        unequal, common = _split(weights)
+        height = 256 if self.loss.kind == pointwise.KL else 4096  # logarithms are slow
+        add = table_fit.add_single_losses if targets.shape[1] == 1 else table_fit.add_losses
+        for ends in ranges(start, stop, _SLAB if targets.shape[1] > 4 else 8 * _SLAB):
+            columns = slice(*ends)
+            totals = _zeros(columns, targets)
+            for rows in spans(n, height):
+                check_cancelled()
+                block, own = (
+                    entries.block(rows, columns),
+                    None if unequal is None else unequal[rows],
+                )
+                if add(tag, parameter, block, targets[rows], own, totals) != 0:
+                    entries.refuse()
+            yield columns, totals, self.factor * common
+
+    def _background_is_finite(self, targets: np.ndarray) -> bool:
+        """Whether the table is sparse, and its columns can be ranked by their stored entries."""
+        return isinstance(self.entries, Sparse) and bool(
+            np.isfinite(self.loss(self.entries.background[:, None], targets)).all()
+        )
+
+    def _stored_totals(self, targets: np.ndarray, weights: np.ndarray) -> Totals:
+        entries, loss = self.entries, self.loss
+        assert isinstance(entries, Sparse) and loss.kind is not None
+        matrix, tag = entries.matrix, loss_tag(loss.kind)
+        for columns in entries.column_spans(BLOCK, 1024):
+            check_cancelled()
+            stored = matrix.indptr[columns.start : columns.stop + 1], matrix.indices, matrix.data
+            totals = _zeros(columns, targets)
+            table_fit.add_stored_losses(
+                tag, loss.parameter, stored, entries.background, targets, weights, totals
+            )
+            yield columns, totals, 1.0
+
+    @cached_property
+    def _logarithms(self) -> tuple[Entries, Entries, bool]:
+        """log y and log(1 − y). If all y are inside (0, 1), the first is log(y / (1 − y))."""
+        blocks = (self.entries.floats(*tile) for tile in self.entries.tiles())
+        inside = all(0 < block.min() <= block.max() < 1 for block in blocks)
+        first, second = (
+            self.entries.mapped(transform, self.entries.name)
+            for transform in (_log_odds if inside else _log, _log_complement)
+        )
+        return first, second, inside
+
+    def _logarithmic_totals(
+        self, targets: np.ndarray, weights: np.ndarray, start: int, stop: int
+    ) -> Totals:
+        """KL is linear in the logarithms, up to a term that is the same for every column."""
+        (first, second, inside), kind = self._logarithms, pointwise.CORRELATION
+        shared = inside and weights.shape[1] == 1  # then one vector of lanes serves all targets
+        others = targets[:, : LANES if shared else None]
+        others = np.ones(others.shape) if inside else 1 - others
+        for (columns, sums, factor), (_, more, _) in zip(
+            self._dense_totals(first, kind, targets, weights, start, stop),
+            self._dense_totals(second, kind, others, weights, start, stop),
+            strict=True,
+        ):
+            sums += more[:, :1] if shared else more
+            yield columns, sums, factor
+
+    def _numpy_totals(self, targets: np.ndarray, weights: np.ndarray) -> Totals:
+        (n, size), count = self.entries.shape, targets.shape[1]
+        for columns in spans(size, max(1, min(256, BLOCK // n))):
+            values = self.entries.floats(ALL, columns)
+            totals = np.zeros((values.shape[1], count))
+            for part in spans(len(totals), max(1, NUMPY_BLOCK // targets.size)):
+                for rows in spans(n, NUMPY_BLOCK // count):
+                    check_cancelled()
+                    losses = self.loss(values[rows, part, None], targets[rows, None])
+                    totals[part] += weighted_sum(losses, weights[rows, None])
+            yield columns, totals, 1.0
+
+
+def _split(weights: np.ndarray) -> tuple[np.ndarray | None, float]:
+    """The weights as an array, or `None` for ones, times a number."""
+    common = float(weights[0, 0])
+    equal = common != 0 and weights.shape[1] == 1 and bool((weights == common).all())
+    return (None, common) if equal else (weights, 1.0)
+
+
+def _zeros(columns: slice, targets: np.ndarray) -> np.ndarray:
+    width, count = columns.stop - columns.start, targets.shape[1]
+    return aligned_zeros((width + -width % COLUMNS, count + -count % LANES))
+
+
+def _least(totals: Totals, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each target's least total, and the first column that has it."""
+    best, index = np.full(count, np.nan), np.zeros(count, np.int64)
+    for columns, sums, factor in totals:
+        table_fit.lower_best(
+            sums[: columns.stop - columns.start], factor, columns.start, best, index
+        )
+    return best, index
+
+
+def _log(values: np.ndarray, rows: Any = None) -> np.ndarray:
+    """A huge number stands for log 0, so that a target of 0 silences it."""
+    return logarithms(values.ravel(), -1e200).reshape(values.shape)
+
+
+def _log_complement(values: np.ndarray, rows: Any) -> np.ndarray:
+    return _log(1 - values)
+
+
+def _log_odds(values: np.ndarray, rows: Any) -> np.ndarray:
+    return _log(values / (1 - values))
