@@ -3,12 +3,15 @@
 import argparse
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from bench import large, limits, report
+from bench import large, limits, report, scaling
 from bench.processes import Script, first_uses
 from bench.table import TARGET, Workload, table
 from bench.timing import Timing, best_times, compare, duration, figure, one_and_two_threads
+
+Builders = dict[str, Callable[[], Callable[[], Any]]]
 
 LARGE = 5e-3
 """The seconds of a call from which a second thread can be expected to pay."""
@@ -34,7 +37,7 @@ def main(arguments: list[str] | None = None) -> int:
     if options.list:
         print(*(workload.name for workload in workloads), sep="\n")
     elif options.threads:
-        _threads(workloads, options.seconds)
+        _threads(_ours(workloads) if options.words else scaling.calls(), options.seconds)
     elif options.start:
         _starts()
     elif options.large:
@@ -69,12 +72,16 @@ def _timings(workloads: list[Workload], seconds: float | None) -> list[Timing]:
     return timings
 
 
-def _threads(workloads: Iterable[Workload], seconds: float | None) -> dict[str, list[float]]:
+def _ours(workloads: Iterable[Workload]) -> Builders:
+    return {each.name: lambda each=each: each.case().ours for each in workloads}
+
+
+def _threads(builders: Builders, seconds: float | None) -> dict[str, list[float]]:
     print(f"{'threads':64} {'one':>9} {'two':>9}")
     results = {}
-    for workload in workloads:
-        one, two = results[workload.name] = one_and_two_threads(workload, seconds)
-        _show(workload.name, one, two, f"{one / two:7.2f}x")
+    for name, build in builders.items():
+        one, two = results[name] = one_and_two_threads(build(), seconds)
+        _show(name, one, two, f"{one / two:7.2f}x")
     return results
 
 
@@ -105,7 +112,8 @@ def _write(timings: list[Timing], seconds: float | None) -> None:
         and timing.workload.target >= 1  # not the start of a process, where no thread helps
         and timing.ours >= LARGE
     ]
-    texts = report.sections(timings, _threads(lasting, seconds), _starts(), _large())
+    threads = _threads(_ours(lasting) | scaling.calls(), seconds)
+    texts = report.sections(timings, threads, _starts(), _large())
     texts["limits"] = report.floors(limits.measure())
     report.PAGE.write_text(report.filled(report.PAGE.read_text("utf-8"), texts), "utf-8")
     print(f"wrote {report.PAGE}")

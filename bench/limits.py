@@ -13,8 +13,8 @@ from fastrad.kernels.vector import filled, fused_sum, largest, load
 LANES = 16
 
 
-@numba.njit
-def _add_and_compare(values, one, repeats):
+@numba.njit(nogil=True)
+def add_and_compare(values, one, repeats):
     """Nothing but an addition and a maximum for each of 2·len(values)·repeats pairs, in cache."""
     first = second = filled(0.0, LANES)
     for repeat in range(repeats):
@@ -31,7 +31,7 @@ def _enumeration(n=24, size=1000, share=16):
     ours, floor = best_times(
         [
             lambda: fr.empirical_rademacher(table, method="exact", workers=1),
-            lambda: _add_and_compare(values, 1.0, 2**n // 4 // share),
+            lambda: add_and_compare(values, 1.0, 2**n // 4 // share),
         ],
         2.0,
     )

@@ -82,6 +82,6 @@ def table(*words: str) -> dict[str, Workload]:
     return {w.name: w for w in _TABLE.values() if all(word in w.name for word in words)}
 
 
-def table_entry_of(build: Callable[..., Case]) -> Workload:
-    """The first workload that was added with this builder."""
-    return next(entry for entry in _TABLE.values() if entry.build is build)
+def peer_of(build: Callable[..., Case]) -> str:
+    """The peer of the first workload that was added with this builder."""
+    return next(entry.peer for entry in _TABLE.values() if entry.build is build)

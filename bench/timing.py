@@ -63,12 +63,14 @@ def _on_threads(count: int, call: Callable[[], Any]) -> None:
         call()
 
 
-def one_and_two_threads(workload: Workload, seconds: float | None = None) -> list[float]:
-    """Our least seconds when `workers` defaults to one, and to two."""
-    ours = workload.case().ours
+def one_and_two_threads(ours: Callable[[], Any], seconds: float | None = None) -> list[float]:
+    """The least seconds when `workers` defaults to one, and to two."""
     ours()
+    start = time.perf_counter()
+    ours()
+    six_turns = 18 * (time.perf_counter() - start)
     calls = [partial(_on_threads, count, ours) for count in (1, 2)]
-    return best_times(calls, 2.0 if seconds is None else seconds)
+    return best_times(calls, max(2.0, six_turns) if seconds is None else seconds)
 
 
 def duration(seconds: float) -> str:

@@ -5,6 +5,7 @@ Labels count up in order of first appearance, so they do not depend on the route
 
 import itertools
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,8 +23,8 @@ from fastrad.kernels.grouping import (
 )
 from fastrad.kernels.keyed import row_codes
 from fastrad.runtime.cancel import check_cancelled
-from fastrad.runtime.cuts import ranges, slices
-from fastrad.runtime.threads import as_workers, map_ranges
+from fastrad.runtime.cuts import ranges
+from fastrad.runtime.threads import as_workers, each_range, map_ranges
 from fastrad.validation import columns
 
 MAX_ROWS = 2**32 - 1
@@ -81,9 +82,9 @@ class Keys(NamedTuple):
         if not self.fit_table:
             return _numbered(self.distances(workers), workers)
         keys, table, found = np.empty(self.n, np.uint64), np.zeros(self.span, np.uint32), 0
-        map_ranges(lambda start, stop: self.make(start, stop, keys), self.n, _CHUNK, workers)
-        for part in slices(self.n, 10):
-            found = number_keys(keys[part], table, found)
+        with closing(each_range(partial(self.make, out=keys), self.n, _CHUNK, workers)) as made:
+            for piece in made:  # numbering is serial, but the next keys are made meanwhile
+                found = number_keys(piece, table, found)
         return keys.view(np.int64)
 
     def distances(self, workers: int | None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The other files' workloads again, at tiny, tenfold and awkward sizes."""
 
-from bench.table import table_entry_of, workload
+from bench.table import peer_of, workload
 from bench.workloads import bounds, classes, economics, eligible, finite, grids, measures, search
 
 SIZES = {
@@ -63,6 +63,7 @@ SIZES = {
     ("exact", finite.enumeration, "entries n size share"): [
         ("uniform", 12, 30, 1),
         ("correlated", 20, 200, 1),
+        ("±1", 30, 1000, 1 / 1024),
     ],
     ("Monte Carlo", finite.monte_carlo, "entries n size draws dtype"): [
         ("normal", 30, 5, 2000, "float64"),
@@ -95,4 +96,4 @@ for (title, build, names), sizes in SIZES.items():
     for size in sizes:
         arguments = dict(zip(names.split(), size, strict=True))
         spelled = ", ".join(f"{name}={value}" for name, value in arguments.items())
-        workload(f"{title} ({spelled})", peer=table_entry_of(build).peer, **arguments)(build)
+        workload(f"{title} ({spelled})", peer=peer_of(build), **arguments)(build)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastrad.kernels.compile import kernel
 from fastrad.kernels.pointwise import Tag, unscaled_loss
-from fastrad.kernels.vector import filled, load, load_row, smallest, store, total, weighted
+from fastrad.kernels.vector import filled, largest, load, load_row, smallest, store, total, weighted
 
 LANES = 8
 COLUMNS = 4
@@ -190,8 +190,12 @@ def lower_samples(
     targets: np.ndarray,
     weights: np.ndarray,
     best: np.ndarray,
+    worst: np.ndarray | None,
 ) -> None:
-    """Lower `best[j]` to the least loss of a column of `values` on the rows `rows[:, j]`."""
+    """Lower `best[j]` to the least loss of a column of `values` on the rows `rows[:, j]`.
+
+    Raise `worst[j]` to the greatest.
+    """
     n, count = rows.shape
     own_rows, own = np.empty(n, np.int64), np.empty((2, n))
     for j in range(count):
@@ -199,12 +203,14 @@ def lower_samples(
         for i in range(n):
             own_rows[kept], own[0, kept], own[1, kept] = rows[i, j], targets[i, j], weights[i, j]
             kept += weights[i, j] != 0.0
-        least = filled(best[j], _WIDE)
+        least, most = filled(best[j], _WIDE), filled(-np.inf, _WIDE)
         for first in range(0, values.shape[1], _WIDE):
             # The last vector overlaps the one before, since a whole one loads faster.
             k, sums = max(0, min(first, values.shape[1] - _WIDE)), filled(0.0, _WIDE)
             for i in range(kept):
                 row = load_row(values, own_rows[i], k, _WIDE)
                 sums += own[1, i] * unscaled_loss(tag, parameter, row, filled(own[0, i], _WIDE))
-            least = np.minimum(sums, least)
+            least, most = np.minimum(sums, least), np.maximum(sums, most)
         best[j] = smallest(least)
+        if worst is not None:
+            worst[j] = max(worst[j], largest(most))

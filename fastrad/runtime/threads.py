@@ -143,13 +143,22 @@ def on_threads(
                 thread.join()
 
 
+def each_range(
+    function: Callable[[int, int], Result], size: int, chunk: int, workers: int | None = None
+) -> Generator[Result, None, None]:
+    """`function(start, stop)` for each chunk of 0 … size − 1, while others run ahead.
+
+    One chunk runs inline. Close the generator, which stops the threads.
+    """
+    workers, chunks = as_workers(workers), ranges(0, size, chunk)
+    if workers == 1 or size <= chunk:
+        return inline(function, chunks, workers)
+    return on_threads(function, chunks, min(workers, -(-size // chunk)))
+
+
 def map_ranges(
     function: Callable[[int, int], Result], size: int, chunk: int, workers: int | None = None
 ) -> list[Result]:
-    """`function(start, stop)` for each chunk of 0 … size − 1. One chunk runs inline."""
-    workers = as_workers(workers)
-    if workers == 1 or size <= chunk:
-        return list(inline(function, ranges(0, size, chunk), workers))
-    workers = min(workers, -(-size // chunk))
-    with closing(on_threads(function, ranges(0, size, chunk), workers)) as results:
+    """All of `each_range`."""
+    with closing(each_range(function, size, chunk, workers)) as results:
         return list(results)

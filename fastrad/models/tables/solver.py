@@ -1,7 +1,7 @@
 """Best fits over a table: the least of its columns' losses."""
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -82,6 +82,19 @@ class TableSolver(Solver):
         return None
 
     def sample_minima(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Fit:
+        return Fit(self.totals.factor * self._on_samples(rows, targets, weights), search="exact")
+
+    def sample_pairs(self, rows: np.ndarray, signs: np.ndarray, absolute: bool) -> Fit | None:
+        """With no offset, the least loss under −σ is minus the greatest under σ."""
+        if self.loss.parameter:
+            return None
+        worst = np.full(rows.shape[1], -np.inf)
+        best = self._on_samples(rows, signs, np.full(rows.shape, 1 / len(rows)), worst)
+        return Fit(np.minimum(best, -worst) if absolute else (best - worst) / 2, search="exact")
+
+    def _on_samples(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, worst: Any = None
+    ) -> np.ndarray:
         (n, count), size, loss = rows.shape, self.entries.shape[1], self.loss
         best, whole, used = np.full(count, np.inf), self._whole, rows
         if whole is None:
@@ -97,8 +110,10 @@ class TableSolver(Solver):
                 best = np.fmin(best, np.fmin.reduce(weighted_sum(losses, weights), 1))
             else:
                 tag = loss_tag(loss.kind)
-                table_fit.lower_samples(tag, loss.parameter, values, rows, targets, weights, best)
-        return Fit(self.totals.factor * best, search="exact")
+                table_fit.lower_samples(
+                    tag, loss.parameter, values, rows, targets, weights, best, worst
+                )
+        return best
 
     def over_signs(
         self, cells: np.ndarray, scale: float, weights: np.ndarray
