@@ -12,8 +12,9 @@ from fastrad.models.tables.totals import ColumnTotals
 
 
 def both_ways(table, targets, **options):
-    fit = fr.best_fit(table, None, targets, **options)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ColumnTotals, "_has_shortlist", lambda *_: True)
+        fit = fr.best_fit(table, None, targets, **options)
         patch.setattr(ColumnTotals, "_has_shortlist", lambda *_: False)
         full = fr.best_fit(table, None, targets, **options)
     assert np.array_equal(fit.index, full.index) and np.array_equal(fit.loss, full.loss)
@@ -58,13 +59,13 @@ def test_about_one_column_a_target_is_left_and_it_is_the_best():
 def test_every_form_of_table(form):
     rng = np.random.default_rng(0)
     table = form(rng.integers(2, size=(50, 700)) * 1.0)
-    fit = both_ways(table, table[:, 100:200] * 1.0, loss=fr.losses.Squared(3))
-    assert not fit.loss.any() and fit.index.tolist() == list(range(100, 200))
+    fit = both_ways(table, table[:, 100:300] * 1.0, loss=fr.losses.Squared(3))
+    assert not fit.loss.any() and fit.index.tolist() == list(range(100, 300))
 
 
 def test_ties_everywhere_and_a_huge_column():
     rng = np.random.default_rng(0)
-    table, targets = np.repeat(rng.random((50, 2)), 400, axis=1), rng.random((50, 64))
+    table, targets = np.repeat(rng.random((50, 2)), 400, axis=1), rng.random((50, 200))
     assert set(both_ways(table, targets).index) <= {0, 400}
     table = rng.random((50, 800))
     table[:, 333] *= 1e30
@@ -75,7 +76,7 @@ def test_a_missing_entry_is_refused_by_its_place():
     table = np.random.default_rng(0).random((50, 800))
     table[7, 333] = np.nan
     with pytest.raises(ValueError, match=r"NaN.*row 7, column 333"):
-        fr.best_fit(table, None, np.ones((50, 64)))
+        fr.best_fit(table, None, np.ones((50, 200)))
 
 
 @pytest.mark.parametrize(("loss", "count"), [("squared", 1), ("absolute", 9), ("kl", 9)])

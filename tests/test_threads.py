@@ -24,7 +24,7 @@ def test_slices_are_even_and_within_the_budget(count, each, budget):
 
 
 @pytest.mark.parametrize(
-    ("size", "chunk"), [(100, 100), (600, 304), (2400, 600), (3000, 376), (10**6, 512)]
+    ("size", "chunk"), [(100, 100), (600, 300), (2400, 600), (3000, 376), (10**6, 512)]
 )
 def test_a_few_chunks_are_even(size, chunk):
     work = Work()

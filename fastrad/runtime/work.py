@@ -39,7 +39,7 @@ def chunk_size(work: Work, size: int) -> int:
     if size >= _MANY_CHUNKS * chunk or not work.threaded:
         return chunk
     count = 1 << max(0, round(math.log2(size / chunk)))
-    if count == 1 and size >= 2 * work.batch and size * work.cost >= CHUNK_COST / 2:
+    if count == 1 and size >= 2 * work.batch and size * work.cost >= CHUNK_COST:
         count = 2
     grain = min(chunk, work.grain)
     return -(-size // (count * grain)) * grain

@@ -15,7 +15,7 @@ from fastrad.models.tables.entries import ALL, Entries
 from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.cuts import rotated, spans
 
-MOST_ROWS = 1 << 16
+MOST_ROWS = 1 << 13
 _BAND = 1024  # rows of one product, which bounds its rounding
 _RANGE = 1e24  # of squares, within which float32 neither overflows nor loses much to underflow
 _LONGEST_LIST = 0.02  # as a share of all pairs, past which summing them all is quicker
@@ -39,7 +39,7 @@ class Shortlist:
     def __init__(self, entries: Entries, weights: np.ndarray) -> None:
         n, size = entries.shape
         self.entries, self.weights = entries, weights
-        self.slabs = spans(size, min(max(2**18 // n, 128), 2**22 // n, 1024) // LANES * LANES)
+        self.slabs = spans(size, min(max(2**18 // n, 256), 1024) // LANES * LANES)
         some = entries.floats(ALL, slice(0, size, -(-size // 8)))
         reference = some.mean(axis=1)
         scale = 1 / np.abs(some - reference[:, None]).max()

@@ -71,11 +71,12 @@ class ColumnTotals:
         return best, index
 
     def _has_shortlist(self, count: int) -> bool:
-        n, size = self.entries.shape
-        suits = self.loss.kind == pointwise.SQUARED and not isinstance(self.entries, Sparse)
-        return (
-            suits and 8 <= n <= MOST_ROWS and min(count, size / 4) >= 32 and n * size * count > 1e6
-        )
+        """Narrowing the table pays only over many targets, and narrowing them over many columns."""
+        (n, size), narrowed = self.entries.shape, self._shortlist and self.entries.small
+        if self.loss.kind != pointwise.SQUARED or isinstance(self.entries, Sparse):
+            return False
+        many = count >= (16 if narrowed else 180) and size >= 128
+        return many and 8 <= n <= MOST_ROWS and n * size * count > 1e6
 
     def _best_of_shortlist(
         self, targets: np.ndarray, weights: np.ndarray
