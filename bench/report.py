@@ -13,6 +13,9 @@ from bench.table import TARGET
 from bench.timing import Timing, duration, figure
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+BRIEF = 1e-3
+"""The seconds of a peer under which the fixed cost of a call decides the ratio."""
+
 LIBRARIES = ("numba", "numpy", "scipy", "pandas", "scikit-learn")
 
 
@@ -26,11 +29,13 @@ def sections(
     and `large` seconds and bytes."""
     headline = [timing for timing in timings if timing.workload.name.startswith(TARGET)]
     others = [timing for timing in timings if not timing.workload.name.startswith(TARGET)]
+    others.sort(key=lambda timing: timing.ratio)
     columns = ["Workload", "Peer", "Ours", "Peer's time", "Ratio"]
     return {
         "machine": _machine(),
         "targets": _table([*columns, "Target"], ([*_row(t), _target(t)] for t in headline)),
-        "least": _table(columns, map(_row, sorted(others, key=lambda t: t.ratio)[:5])),
+        "least": _table(columns, map(_row, [t for t in others if t.peer >= BRIEF][:5])),
+        "brief": _table(columns, map(_row, [t for t in others if t.peer < BRIEF][:5])),
         "threads": _table(
             ["Workload", "One thread", "Two threads", "Gain"],
             (
@@ -101,16 +106,16 @@ def _others(timings: list[Timing]) -> str:
             duration(timing.ours),
             f"{figure(timing.ratio)}×",
         ]
-        for peer, group in by_peer.items()
+        for peer, group in sorted(by_peer.items())
         for place, timing in enumerate(sorted(group, key=lambda t: t.workload.name))
     )
-    ratios = [timing.ratio for timing in timings]
-    return (
-        f"Over these {len(ratios)} workloads the median ratio is "
-        f"{figure(statistics.median(ratios))}×. Slower than the peer: "
-        f"{sum(ratio < 1 for ratio in ratios) or 'none'}.\n\n"
-        + _table(["Workload", "Peer", "Ours", "Ratio"], rows)
+    summaries = (
+        f"Where the peer takes {words} ({len(ratios)} workloads) the median ratio is "
+        f"{figure(statistics.median(ratios))}×, and {sum(r < 1 for r in ratios)} are under 1×."
+        for words, brief in (("a millisecond or more", False), ("less", True))
+        if (ratios := [timing.ratio for timing in timings if (timing.peer < BRIEF) == brief])
     )
+    return "\n".join([*summaries, "", _table(["Workload", "Peer", "Ours", "Ratio"], rows)])
 
 
 def _machine() -> str:

@@ -82,6 +82,10 @@ def table(*words: str) -> dict[str, Workload]:
     return {w.name: w for w in _TABLE.values() if all(word in w.name for word in words)}
 
 
-def peer_of(build: Callable[..., Case]) -> str:
-    """The peer of the first workload that was added with this builder."""
-    return next(entry.peer for entry in _TABLE.values() if entry.build is build)
+def peer_of(build: Callable[..., Case], arguments: dict[str, Any]) -> str:
+    """The peer of the workload with this builder that has the most of these arguments."""
+
+    def shared(entry: Workload) -> int:
+        return sum(entry.arguments.get(name) == value for name, value in arguments.items())
+
+    return max((entry for entry in _TABLE.values() if entry.build is build), key=shared).peer

@@ -66,8 +66,9 @@ def _forest(X: np.ndarray, workers: int | None) -> tuple[np.ndarray, np.ndarray,
 
     def grow(piece: int, _: int) -> tuple[np.ndarray, np.ndarray]:
         rows = X.take(order[cuts[piece] : cuts[piece + 1]], axis=0)
-        nodes, boxes = build(rows, np.arange(len(rows), dtype=np.uint32), points, cuts[piece])
-        return nodes.copy(), boxes
+        nodes = np.empty((2 * len(rows), 3), np.int64)
+        boxes = build(rows, np.arange(len(rows), dtype=np.uint32), points, cuts[piece], nodes)
+        return nodes[: len(boxes)].copy(), boxes
 
     cuts = [0, n]
     while large := [(a, b) for a, b in itertools.pairwise(cuts) if b - a > limit]:

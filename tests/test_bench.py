@@ -70,6 +70,7 @@ def run(monkeypatch, tmp_path):
     monkeypatch.setattr(timing, "TURN", 0)
     monkeypatch.setattr(command, "_starts", lambda: {"script": [2.0, 0.5]})
     monkeypatch.setattr(command.limits, "measure", lambda: {("loop", "floor"): [2.0, 1.0]})
+    monkeypatch.setattr(command.scaling, "calls", lambda: {"long call": lambda: lambda: 1})
     monkeypatch.setattr(command, "_large", lambda: {large.EXACT: [15.0, 2e8]})
 
     def run(*workloads):
@@ -84,7 +85,7 @@ def test_writing_replaces_the_figures_and_keeps_the_prose(run):
     status, _, first = run(made_up("target: alpha"), made_up("beta"))
     assert status == 0
     assert "| alpha | a \\| peer |" in first
-    assert "missed" in first
+    assert "missed" in first and "| long call |" in first
     _, _, second = run(made_up("target: gamma"), made_up("beta"))
     assert "alpha" not in second
     assert len(second.splitlines()) == len(first.splitlines())
@@ -102,6 +103,7 @@ def test_the_least_gains_are_the_lowest_ratios():
     base = timing.Timing(made_up("w"), 1.0, 1.0, True)
     ratios = [9, 2, 7, 0.5, 4, 8, 3]
     timings = [dataclasses.replace(base, workload=made_up(f"w{r}"), peer=r) for r in ratios]
+    timings.append(timing.Timing(made_up("quick"), 1e-4, 1e-5, True))
     texts = report.sections(timings, {}, {}, {large.EXACT: [15.0, 2e8]})
     assert [row.split()[1] for row in texts["least"].splitlines()[2:]] == [
         "w0.5",
@@ -111,4 +113,5 @@ def test_the_least_gains_are_the_lowest_ratios():
         "w7",
     ]
     assert "n = 40 takes 64 minutes" in texts["forty"]
-    assert "Slower than the peer: 1." in texts["others"]
+    assert "| quick |" in texts["brief"] and "w0.5" not in texts["brief"]
+    assert "(7 workloads) the median ratio is 4.00×, and 1 are under 1×" in texts["others"]

@@ -96,4 +96,4 @@ for (title, build, names), sizes in SIZES.items():
     for size in sizes:
         arguments = dict(zip(names.split(), size, strict=True))
         spelled = ", ".join(f"{name}={value}" for name, value in arguments.items())
-        workload(f"{title} ({spelled})", peer=peer_of(build), **arguments)(build)
+        workload(f"{title} ({spelled})", peer=peer_of(build, arguments), **arguments)(build)

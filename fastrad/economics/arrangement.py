@@ -43,7 +43,9 @@ class Arrangement:
 
         Each column of the (n, M) gains has absolute values that sum to at most one.
         """
-        sums, paths, cuts = best_stretches(self.order, self.rising, self.bonus, gains)
+        places = np.zeros(gains.shape[1], np.int64)
+        sums = best_stretches(self.order, self.rising, self.bonus, gains, places)
+        paths, cuts = np.divmod(places, len(gains) + 1)
         times = (self.times[paths, cuts] + self.times[paths, cuts + 1]) / 2
         points, away = self.origins[paths] + times[:, None] * self.along[paths], self.away[paths]
         # From beside a line, go on halfway across the cell, out of reach of rounding.

@@ -20,10 +20,10 @@ def enclose(
     owner: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair, the loss of `predictions[cell]` for target `owner`, and a lower bound on it
+) -> np.ndarray:
+    """(2, pairs): the loss of `predictions[cell]` for target `owner`, and a lower bound on it
     when each prediction may move by `reach`. Targets and weights are (T, n)."""
-    losses, floors = np.zeros(len(cell)), np.zeros(len(cell))
+    found = np.empty((2, len(cell)))
     for pair in range(len(cell)):
         t, loss, floor = owner[pair], 0.0, 0.0
         for i in range(targets.shape[1]):
@@ -47,5 +47,5 @@ def enclose(
             elif kind == SIGN or kind == CORRELATION:  # noqa: SIM109
                 nearest = high if v > 0 else low
             floor += weight * pointwise_loss(kind, parameter, min(max(nearest, low), high), v)
-        losses[pair], floors[pair] = loss, floor
-    return losses, floors
+        found[0, pair], found[1, pair] = loss, floor
+    return found

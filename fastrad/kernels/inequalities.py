@@ -119,17 +119,16 @@ def lower_level(
 
 @kernel
 def best_stretches(
-    order: np.ndarray, rising: np.ndarray, bonus: np.ndarray, gains: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    order: np.ndarray, rising: np.ndarray, bonus: np.ndarray, gains: np.ndarray, places: np.ndarray
+) -> np.ndarray:
     """In the plane the search is exact: the largest sum of (n, M) gains along any of some paths.
 
     Path p crosses the rows in `order[p]`, and each then starts to hold if it is `rising[p]`, or
     else stops. Stretch k follows k crossings, and has `bonus[p, k]` added. The result is each
-    target's sum, path and stretch.
+    target's sum, and `places` gets its path·(n + 1) + stretch.
     """
     n, count = gains.shape
     best, sums = np.full(count, -np.inf), np.empty(count)
-    places = np.zeros(count, np.int64)
     for path in range(len(order)):
         for m in range(count):
             sums[m] = 0.0
@@ -147,4 +146,4 @@ def best_stretches(
             for m in range(count):
                 places[m] = place if sums[m] + extra > best[m] else places[m]
                 best[m] = max(best[m], sums[m] + extra)
-    return best, places // (n + 1), places % (n + 1)
+    return best

@@ -48,16 +48,14 @@ def summed_at(rows: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 
 @kernel
 def multisets(
-    ways: np.ndarray, probabilities: np.ndarray, n: int, numbers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The multisets of n atoms with the given numbers, and the probability of each.
+    ways: np.ndarray, probabilities: np.ndarray, n: int, numbers: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """The probabilities of the multisets of n atoms that have the given numbers.
 
-    `ways[k, a]` counts the multisets of k among the first a atoms. Each multiset comes as its
-    distinct atoms and their counts, (min(n, atoms), len(numbers)), padded with zero counts.
+    `ways[k, a]` counts the multisets of k among the first a atoms. `out` is zeros of shape
+    (2, min(n, atoms), len(numbers)), and gets each multiset's distinct atoms and their counts.
     """
-    atoms = len(probabilities)
-    members = np.zeros((min(n, atoms), len(numbers)), np.int64)
-    counts = np.zeros((min(n, atoms), len(numbers)))
+    atoms, members, counts = len(probabilities), out[0], out[1]
     chances = np.empty(len(numbers))
     for j in range(len(numbers)):
         number, left, limit, slot = numbers[j], n, atoms, 0
@@ -79,7 +77,7 @@ def multisets(
             logarithm += count * math.log(probabilities[atom]) - math.lgamma(count + 1.0)
             left, limit, slot = left - count, atom, slot + 1
         chances[j] = math.exp(logarithm)
-    return members, counts, chances
+    return chances
 
 
 @kernel

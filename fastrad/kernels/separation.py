@@ -54,11 +54,14 @@ def split(X: np.ndarray, order: np.ndarray, sample: np.ndarray, values: np.ndarr
 
 @kernel
 def build(
-    X: np.ndarray, order: np.ndarray, points: np.ndarray, offset: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (nodes, 3) tree and (nodes, 2, m) boxes of X, which goes to `points[:, offset:]`."""
+    X: np.ndarray, order: np.ndarray, points: np.ndarray, offset: int, nodes: np.ndarray
+) -> np.ndarray:
+    """The (·, 2, m) boxes of X's tree, which goes to the first of the (2n, 3) `nodes`.
+
+    X itself goes to `points[:, offset:]`.
+    """
     n, m = X.shape
-    nodes, stops = np.empty((2 * n, 3), np.int64), np.empty(n, np.int64)
+    stops = np.empty(n, np.int64)
     sample, values = np.empty(SAMPLE, np.uint32), np.empty(SAMPLE)
     count, start, depth, stops[0] = 0, 0, 0, n
     while depth >= 0:
@@ -87,7 +90,7 @@ def build(
                 points[column, np.uint64(i)] = value
                 low, high = min(low, value), max(high, value)
             boxes[node, 0, column], boxes[node, 1, column] = low, high
-    return nodes[:count], boxes
+    return boxes
 
 
 @kernel

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrad.kernels.compile import inner_kernel, kernel
+from fastrad.kernels.vector import filled, largest, load
 
 
 class Local(NamedTuple):
@@ -139,6 +140,7 @@ def kinked_steps(
     room, force, push = np.zeros((2, d)), np.zeros((2, d)), np.zeros((2, d))  # below and above
     over, under, z, stiffness = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n)
     shift, pull, grow, shrink = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n)
+    top, bottom, losing = np.zeros(n), np.zeros(n), np.zeros(n + 8)
     for s in range(S):
         J, c, r = jacobians[s], kinks[s], residuals[s]
         reach, total = 0.0, 0.0
@@ -175,9 +177,12 @@ def kinked_steps(
             barrier = (0.03 + 0.5 * (1 - share) ** 2) * gap / (4 * unit)
             wall = barrier * unit / d
             for i in range(n):
-                top, bottom = 1 / (1 - z[i]), 1 / (1 + z[i])
-                stiffness[i] = 1 / (over[i] * top + under[i] * bottom)
-                shift[i] = over[i] - under[i] - barrier * (top - bottom)
+                both = 1 / ((1 - z[i]) * (1 + z[i]))
+                top[i], bottom[i] = (1 + z[i]) * both, (1 - z[i]) * both
+            for i in range(n):  # short loops, or there are too many arrays for them to vectorise
+                stiffness[i] = 1 / (over[i] * top[i] + under[i] * bottom[i])
+                shift[i] = over[i] - under[i] - barrier * (top[i] - bottom[i])
+            for i in range(n):
                 pull[i] = c[i] * (z[i] + stiffness[i] * shift[i])
             for j in range(d):
                 entry = gradients[s, j] + damping * steps[s, j]
@@ -199,13 +204,18 @@ def kinked_steps(
             for j in range(d):
                 for i in range(n):
                     shift[i] += J[j, i] * move[j]
-            fastest = 0.995  # the largest share of itself that a positive variable would lose
             for i in range(n):
                 shift[i] *= stiffness[i]
-                grow[i] = (barrier + over[i] * shift[i]) / (1 - z[i]) - over[i]
-                shrink[i] = (barrier - under[i] * shift[i]) / (1 + z[i]) - under[i]
-                fastest = max(fastest, -grow[i] / over[i], -shrink[i] / under[i])
-                fastest = max(fastest, shift[i] / (1 - z[i]), -shift[i] / (1 + z[i]))
+                grow[i] = (barrier + over[i] * shift[i]) * top[i] - over[i]
+            for i in range(n):
+                shrink[i] = (barrier - under[i] * shift[i]) * bottom[i] - under[i]
+            for i in range(n):
+                own = max(shift[i] * top[i], -shift[i] * bottom[i])
+                losing[i] = max(own, -grow[i] / over[i], -shrink[i] / under[i])
+            most = filled(0.995, 8)
+            for i in range(0, n, 8):
+                most = np.maximum(load(losing, i, 8), most)
+            fastest = largest(most)  # the largest share of itself that a positive variable loses
             for j in range(d):
                 for side in range(2):
                     closing = (2 * side - 1) * move[j] / room[side, j]

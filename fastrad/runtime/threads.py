@@ -129,6 +129,7 @@ def on_threads(
         for thread in helpers:
             thread.start()
         while True:
+            check_cancelled()  # of the run that this may be a chunk of
             if (pending and pending[0].done()) or not run_next(helper=False):
                 if not pending:
                     return

@@ -143,5 +143,5 @@ class Certifier:
             for piece in slices(len(rows), objective.n, 1 << 24):
                 arguments = rows[piece], owners[piece], objective.targets, objective.weights
                 results.append(enclose(loss.kind, loss.parameter, values, reach, *arguments))
-        losses, bounds = map(np.concatenate, zip(*results, strict=True))
+        losses, bounds = np.hstack(results)
         return losses, np.where(np.isnan(bounds), -np.inf, bounds)
