@@ -1,6 +1,7 @@
 """Results and models that release 0.1.0 pickled still open, and do what new ones do.
 
-`stored/0.1.0.pickle` is `everything()` as that release made it. It is never made again.
+`stored/0.1.0.pickle` is `everything()` as that release made it, on the oldest NumPy and SciPy
+allowed. It is never made again.
 """
 
 import pickle
