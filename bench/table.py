@@ -83,9 +83,13 @@ def table(*words: str) -> dict[str, Workload]:
 
 
 def peer_of(build: Callable[..., Case], arguments: dict[str, Any]) -> str:
-    """The peer of the workload with this builder that has the most of these arguments."""
+    """The peer of the workload with this builder that has the most of these arguments.
 
-    def shared(entry: Workload) -> int:
-        return sum(entry.arguments.get(name) == value for name, value in arguments.items())
+    Words, such as the name of a loss, count before numbers.
+    """
+
+    def shared(entry: Workload) -> tuple[int, int]:
+        same = [value for name, value in arguments.items() if entry.arguments.get(name) == value]
+        return sum(isinstance(value, str) for value in same), len(same)
 
     return max((entry for entry in _TABLE.values() if entry.build is build), key=shared).peer

@@ -67,7 +67,7 @@ def logit(X, theta):
     return 1 / (1 + np.exp(-X @ theta))
 
 
-@workload("best fit, one target of 25 rows", peer="least_squares", n=25, count=1)
+@workload("best fit, one target of 25 rows", peer="least_squares loop", n=25, count=1)
 @workload("best fit, 65,536 rows", peer="least_squares loop", n=65_536, count=8)
 @workload("best fit, 1000 rows in a float32 frame", peer="least_squares loop", n=1000, count=200)
 def decays(n, count):
