@@ -14,6 +14,7 @@ from fastrad.kernels.screening import best_basins
 from fastrad.losses import KL, Absolute, Correlation, Huber, Pinball, SignLoss, Squared, as_loss
 from fastrad.models import Parametric
 from fastrad.search import design
+from fastrad.search.objective import Objective
 from fastrad.search.points import sobol
 from tests.naive import search as naive
 
@@ -156,6 +157,38 @@ def test_a_design_too_large_to_keep_gives_the_same_fits(monkeypatch):
     kept = fr.best_fit(PHASE, X, targets).loss
     monkeypatch.setattr(design, "MOST_STORED", 2000)
     np.testing.assert_array_equal(fr.best_fit(PHASE, X, targets).loss, kept)
+
+
+@pytest.mark.parametrize("most", [1 << 24, 1 << 16])
+@pytest.mark.parametrize("N", [30, 4097, 9000])
+def test_a_design_in_bands_of_rows_scores_every_row(monkeypatch, N, most):
+    monkeypatch.setattr(design, "MOST_STORED", most)
+    rng, loss = np.random.default_rng(N), fr.losses.as_loss("squared")
+    x, (targets, weights) = rng.random(N), rng.random((2, 3, N))
+    points, neighbours = design.layout(2, 50)
+
+    def predict(rows, u):
+        values = u[:, 0] * np.sin(x[rows, None] * u[:, 1])
+        return np.where((x[rows, None] == x[-1]) & (u[:, 0] > 0.9), np.inf, values)
+
+    made = design.Design(lambda rows: lambda u: predict(rows, u), N, loss, points, neighbours, True)
+    objective = Objective(None, None, loss, targets, weights)
+    expected = np.einsum(
+        "ti,tik->tk", weights, (predict(np.s_[:], points) - targets[..., None]) ** 2
+    )
+    assert 0 < np.isinf(expected).mean() < 0.5
+    np.testing.assert_allclose(
+        made.losses(objective, np.tile(np.arange(N), (3, 1)))[:, :50],
+        np.where(np.isinf(expected), np.nan, expected),
+    )
+
+
+def test_a_model_that_reads_past_its_rows_is_told_why_it_failed():
+    x = np.linspace(0, 1, 1000)
+    model = fr.models.Parametric(lambda _, theta: theta[0] * x, [(0, 1)])
+    with pytest.raises(ValueError, match="one value for each row") as raised:
+        fr.best_fit(model, x, x)
+    assert "143 of the 1000 rows" in raised.value.__notes__[-1]
 
 
 def sine(x, theta):

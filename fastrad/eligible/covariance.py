@@ -43,7 +43,9 @@ def normals(stream: Stream, rank: int, start: int, stop: int) -> np.ndarray:
 
 def representatives(points: np.ndarray, count: int) -> np.ndarray:
     """At most `count` distinct rows, whatever their order: the extremes, and others at random."""
-    rows = np.unique(point_codes(points), return_index=True)[1]
+    codes = point_codes(points)
+    rows = np.argsort(codes)  # equal codes are equal rows, so any of them will do
+    rows = rows[np.r_[True, np.diff(codes[rows]) != 0]]
     if len(rows) > count:
         distinct = columns(points)[rows]
         ordinary = np.ones(len(rows), bool)

@@ -88,6 +88,11 @@ def _ball(model: Linear, d: int, generator: "np.random.Generator", size: int) ->
     return model.radius * weights
 
 
+def _finite_columns(values: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(values)  # NumPy is slow to reduce a few long columns
+    return np.ones(values.shape[1], bool) if finite.all() else finite.all(axis=0)
+
+
 class _ModelTargets(Targets):
     """Draw j is the first of its own sequence of candidates that lies inside the model."""
 
@@ -147,13 +152,13 @@ class _ModelTargets(Targets):
                 theta = np.hstack([self.candidates(source, _BLOCK) for source in generators])
                 theta = theta.take(pending - _BLOCK * blocks[0], axis=1)
                 with np.errstate(all="ignore"):
-                    inside = np.isfinite(theta if check is None else check(theta)).all(axis=0)
+                    inside = _finite_columns(theta if check is None else check(theta))
                     if inside.any():
                         draws = pending[inside] - start
                         run = draws[-1] - draws[0] < len(draws)  # a slice is quicker to write
                         found = evaluate(theta.compress(inside, axis=1), draws)
                         values[:, slice(draws[0], draws[-1] + 1) if run else draws] = found
-                        inside[inside] = np.isfinite(found).all(axis=0)
+                        inside[inside] = _finite_columns(found)
                 pending, misses = pending[~inside], 0 if inside.any() else misses + len(pending)
                 if misses > _MAX_MISSES:
                     raise ValueError(

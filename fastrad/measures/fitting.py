@@ -91,13 +91,13 @@ class _Fitting(Job):
     solver: Solver
     targets: np.ndarray
     weights: np.ndarray
-    grain = 8
 
     def __post_init__(self) -> None:
         self.size, self.cost = self.targets.shape[1], self.solver.cost
         self.batch, self.threaded = self.solver.batch, self.solver.threaded
         if self.cost < 4 * len(self.targets):  # cutting a few targets apart would cost as much
             self.batch = max(self.batch, math.ceil(CHUNK_COST / self.cost))
+        self.grain = 8 if self.batch >= 16 else 1
 
     def run(self, start: int, stop: int) -> Fit:
         weights = self.weights if self.weights.ndim == 1 else self.weights[:, start:stop]

@@ -135,7 +135,15 @@ class SearchSolver(Solver):
             predictor = self.model.prepare(X) if pooled else self._predictor()
             if len(some) < len(X):
                 predictor = self.model.prepare(some)
-            return survey(predictor, space.from_cube, space.dimension, len(X), self.loss)
+            try:
+                return survey(predictor, space.from_cube, space.dimension, len(X), self.loss)
+            except Exception as error:
+                if len(some) < len(self.X):
+                    error.add_note(
+                        f"the model was given {len(some)} of the {len(self.X)} rows of X; a "
+                        "prediction must depend on its own row only, so put all its data in X"
+                    )
+                raise
 
         return self._prepared.get(f"plan {pooled}", make)
 
@@ -149,7 +157,7 @@ class SearchSolver(Solver):
             points, complete = cell_points(lambda u: predict(u)[distinct], len(distinct), points)
             neighbours = np.empty((0, len(points)), np.uint32)
             plan = replace(plan, starts=1, hops=0) if complete else plan
-        design = Design(predict, len(self.X), self.loss, points, neighbours, self.threaded)
+        design = Design(self._on_band, len(self.X), self.loss, points, neighbours, self.threaded)
         return plan, design.off_plateaus() if plan.terrain == KINKED else design
 
     def fit(self, targets: np.ndarray, weights: np.ndarray) -> Fit:
@@ -258,6 +266,10 @@ class SearchSolver(Solver):
 
     def _on_rows(self, rows: np.ndarray) -> Predictor:
         return self._on_cube(self.model.prepare(self.X[rows]))
+
+    def _on_band(self, band: slice) -> Predictor:
+        X = self.X[band]
+        return self._on_cube(self.model.prepare(X) if len(X) < len(self.X) else self._predictor())
 
     def _screen(self, objective: Objective, plan: Plan, design: Design, rows: np.ndarray) -> Basins:
         """A gentle model has few minima of a convex loss, which a coarser graph is enough for."""

@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -10,13 +11,17 @@ from fastrad.kernels import pointwise
 from fastrad.kernels.screening import STRIP, UNKNOWN, Graph, screen
 from fastrad.kernels.vector import aligned_zeros
 from fastrad.losses import Loss
-from fastrad.runtime.cuts import slices
+from fastrad.runtime.cuts import slices, spans
 from fastrad.runtime.threads import map_ranges
+from fastrad.search.calls import Predictor
 from fastrad.search.objective import BLOCK, Objective
 from fastrad.search.points import spread
 
 MOST_STORED = 1 << 24
 """Predictions in a table. A larger one is computed again, block by block, for each use."""
+
+_BAND = 4096
+"""Rows in one call of the model. On a long table, a call for one point would run out of cache."""
 
 
 def graph(points: np.ndarray, count: int) -> np.ndarray:
@@ -76,15 +81,16 @@ class Design:
 
     def __init__(
         self,
-        predict: Callable[[np.ndarray], np.ndarray],
+        on_rows: Callable[[slice], Predictor],
         N: int,
         loss: Loss,
         points: np.ndarray,
         neighbours: np.ndarray,
         threaded: bool = False,
     ) -> None:
-        """`predict` takes (B, d) points of the cube to (N, B) predictions."""
-        self.predict, self.N, self.loss, self.threaded = predict, N, loss, threaded
+        """`on_rows` gives the model on a band of rows, as a function of (B, d) points."""
+        self.N, self.loss, self.threaded = N, loss, threaded
+        self.bands = [(band, on_rows(band)) for band in slices(N, 1, _BAND)]
         self.points, self.graph = points, _plain(neighbours)
         self.parts = list(slices(len(points), N, MOST_STORED))
         self.table = self._table(points) if len(self.parts) == 1 else None
@@ -92,17 +98,17 @@ class Design:
     def _table(self, points: np.ndarray) -> np.ndarray:
         """Rows are padded to whole strips and a cache line, lest all share a few cache sets."""
         table = aligned_zeros((self.N, _in_strips(len(points)) + 8))
+        lines = BLOCK // min(self.N, _BAND) // 8 * 8  # whole cache lines
+        tiles = list(product(self.bands, spans(len(points), lines)))
 
-        def fill(start: int, stop: int) -> None:
-            some = points[start:stop]
+        def fill(number: int, _: int) -> None:
+            (band, predict), part = tiles[number]
             with np.errstate(all="ignore"):
-                parts = [self.predict(some[part]).T for part in slices(len(some), self.N, BLOCK)]
-            values = np.vstack(parts)
-            values[np.isinf(values)] = np.nan  # an infinite prediction is outside the model
-            table[:, start:stop] = values.T
+                table[band, part] = values = predict(points[part])
+            if (infinite := np.isinf(values)).any():  # such a prediction is outside the model
+                table[band, part][infinite] = np.nan
 
-        lines = 8 * max(BLOCK // self.N // 8, 1)  # whole cache lines
-        map_ranges(fill, len(points), lines, None if self.threaded else 1)
+        map_ranges(fill, len(tiles), 1, None if self.threaded else 1)
         if self.loss.kind == pointwise.KL:
             table[(table < 0) | (table > 1)] = np.nan
             return np.vstack([np.log(table), np.log1p(-table)])

@@ -34,9 +34,16 @@ def screen_samples(
     unshared, parts = len(np.unique(rows)) // len(rows) + 1, []
     for part in slices(len(rows), unshared * len(points), 1 << 18):
         union, places = _union_of(rows[part])
-        design = Design(on_rows(union), len(union), objective.loss, points, neighbours)
+        on_band = partial(_on_band, on_rows, union)
+        design = Design(on_band, len(union), objective.loss, points, neighbours)
         parts.append(screen(objective.of(part), design, places, plan))
     return points, Basins(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _on_band(
+    on_rows: Callable[[np.ndarray], Predictor], rows: np.ndarray, band: slice
+) -> Predictor:
+    return on_rows(rows[band])
 
 
 def sample_predictor(

@@ -64,7 +64,7 @@ class Plan:
 
 def surveyed_rows(X: np.ndarray) -> np.ndarray:
     """The rows on which the survey calls a model."""
-    return X if len(X) <= _LONG else X[:: len(X) // 128]
+    return X[:: max(len(X) // 128, 1)]
 
 
 def survey(
@@ -77,14 +77,12 @@ def survey(
     """Probe a model of n rows at a few hundred points. `predictor` gives the `surveyed_rows`."""
     if d == 0:
         return Plan(0)
-    rows, stride = (n, max(n // 128, 1)) if n <= _LONG else (128, 1)
+    rows = min(n, 256)
 
     def sketch(points: np.ndarray) -> np.ndarray:
         """Some rows' predictions, along a new last axis, with NaN for those that are not finite."""
         theta = from_cube(points.reshape(-1, d).T)
-        values = np.vstack(
-            [predictor(theta[:, k])[::stride].T for k in slices(theta.shape[1], rows, BLOCK)]
-        )
+        values = np.vstack([predictor(theta[:, k]).T for k in slices(theta.shape[1], rows, BLOCK)])
         values[np.isinf(values)] = np.nan
         return np.ascontiguousarray(values, float).reshape(*points.shape[:-1], -1)
 
