@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import rankdata
 
 import fastrad as fr
 from fastrad.kernels.random import random_signs, unpack_signs
 from fastrad.losses import KL, Absolute, Correlation, Custom, Huber, Pinball, SignLoss, Squared
 from fastrad.models import Halfplanes, Intervals, Rectangles, Stumps, Thresholds
-from fastrad.models.sets.walks import Walks
+from fastrad.models.sets.walks import Walks, sample_ranks
 from fastrad.models.signs import pair_minima
 from fastrad.models.solver import Solver
 from tests.naive import classes as naive
@@ -210,12 +211,16 @@ def test_bad_input():
             fr.empirical_rademacher(kind(), np.arange(10_002).reshape(-1, 2))
 
 
+@pytest.mark.parametrize("shape", [(1500, 2), (70, 501), (3, 400)])
 @given(st.integers(0, 999), st.sampled_from([1.0, 1e-9, 1e-12, 1e-15]), st.sampled_from([0, 1, -1]))
-def test_long_columns_sort_by_keys(seed, spread, centre):
+def test_large_tables_sort_by_keys(shape, seed, spread, centre):
     rng = np.random.default_rng(seed)
-    X = centre + spread * rng.normal(size=(1500, 2))
-    X[rng.integers(1500, size=300)] = rng.choice([0.0, -0.0, 5e-324, -5e-324, X[0, 0]], (300, 2))
-    path, cuts, _ = Walks.sorting(X)
-    for x, order, last in zip(X.T, path.reshape(2, -1), cuts.reshape(2, -1), strict=True):
-        assert sorted(order) == list(range(1500)) and np.array_equal(x[order], np.sort(x))
-        assert np.array_equal(last, np.diff(np.sort(x), append=np.inf) > 0)
+    X, tied = centre + spread * rng.normal(size=shape), rng.random(shape) < 0.2
+    X[tied] = rng.choice([0.0, -0.0, 5e-324, -5e-324, X[0, 0]], tied.sum())
+    order, cuts = (part.reshape(X.T.shape).T for part in Walks.sorting(X)[:2])
+    ordered = np.sort(X, axis=0)
+    assert (np.arange(len(X)) == np.sort(order, axis=0).T).all()
+    assert np.array_equal(np.take_along_axis(X, order, axis=0), ordered)
+    assert np.array_equal(cuts, np.diff(ordered, axis=0, append=np.inf) > 0)
+    if len(X) > 64:
+        assert np.array_equal(sample_ranks(X), rankdata(X, "dense", axis=0) - 1)

@@ -8,11 +8,12 @@ import numpy as np
 
 from fastrad.kernels.samples import summed_at
 from fastrad.kernels.sign_walks import step_extremes
-from fastrad.kernels.sorting import finish_order, row_keys
+from fastrad.kernels.sorting import finish_orders, order_ranks, row_keys
 from fastrad.kernels.walks import counted_ranks, locate_extremes, locate_one
 from fastrad.runtime.cuts import slices
 
 _FEWEST_KEYED = 1024
+_KEYED_TOGETHER = 1 << 15
 _MOST_COUNTED = 64
 """Rows of a sample, past which sorting beats counting the points below each."""
 
@@ -30,7 +31,10 @@ class Walks(NamedTuple):
         n, width = X.shape
         by_column = np.ascontiguousarray(X.T)
         order, cuts = np.empty((width, n), np.int32), np.empty((width, n), bool)
-        if n < _FEWEST_KEYED or not all(map(_order_by_keys, by_column, order, cuts)):
+        parts = slices(width, n, _KEYED_TOGETHER)
+        if X.size < _FEWEST_KEYED or not all(
+            _order_by_keys(by_column[part], order[part], cuts[part]) for part in parts
+        ):
             order[:] = np.argsort(by_column, axis=1)
             ordered = by_column.take(order + np.arange(0, n * width, n)[:, None])
             np.not_equal(ordered[:, 1:], ordered[:, :-1], out=cuts[:, :-1])
@@ -63,33 +67,23 @@ class Walks(NamedTuple):
             yield self.bounds[part.start : part.stop + 1]
 
 
-def _order_by_keys(x: np.ndarray, order: np.ndarray, cuts: np.ndarray) -> bool:
-    mask = (1 << len(x).bit_length()) - 1
-    keys = row_keys(x, mask)
+def _order_by_keys(vectors: np.ndarray, order: np.ndarray, cuts: np.ndarray) -> bool:
+    mask = (1 << vectors.shape[1].bit_length()) - 1
+    keys = row_keys(vectors, mask)
     keys.sort()
-    return finish_order(x, keys, mask, order, cuts)
+    return finish_orders(vectors, keys, mask, order, cuts)
 
 
 def sample_ranks(x: np.ndarray) -> np.ndarray:
     """For (n, M) covariates, ranks under n that order each column as it does, ties included."""
     if len(x) <= _MOST_COUNTED:
         return counted_ranks(np.ascontiguousarray(x))
-    order, cuts = (a.reshape(x.T.shape) for a in Walks.sorting(x)[:2])
-    ranks = np.empty(x.shape, np.int64)
-    np.put_along_axis(ranks.T, order, cuts.cumsum(axis=1) - cuts, axis=1)
-    return ranks
+    return order_ranks(*(a.reshape(x.T.shape) for a in Walks.sorting(x)[:2]))
 
 
 def summed_by_rank(x: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Each sample's costs in the order of its covariates, with those of tied points added up."""
-    n, count = x.shape
-    if n > _MOST_COUNTED:
-        places = np.multiply(np.argsort(np.ascontiguousarray(x.T)).T, count, order="C")
-        places += np.arange(count)
-        ordered = x.take(places)
-        if (ordered[1:] > ordered[:-1]).all():  # no ties, so nothing to add
-            return costs.take(places)
-    return summed_at(sample_ranks(x), costs, n)
+    return summed_at(sample_ranks(x), costs, len(x))
 
 
 def walk_reach(n: int) -> int:
