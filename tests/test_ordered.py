@@ -76,6 +76,24 @@ def test_only_covering_pairs_are_kept():
     assert np.column_stack([poset.tails, poset.heads]).tolist() == sorted(covers.tolist())
 
 
+@given(
+    st.integers(0, 999),
+    st.integers(3, 8),
+    st.sampled_from(["none", "revisit", "equal rows", "lower", "upper", "constant"]),
+)
+def test_a_chain_draws_alike_however_its_pairs_are_listed(seed, n, flaw):
+    X, lower, upper = np.arange(n), np.zeros(n), np.ones(n) * (flaw != "constant")
+    path = np.random.default_rng(seed).permutation(n)
+    if flaw == "revisit":
+        path[-1] = path[0]
+    X[0] += flaw == "equal rows"
+    lower[1] += 0.5 * (flaw == "lower")
+    upper[1] -= 0.5 * (flaw == "upper")
+    pairs = path[chain(n)]
+    listed, repeated = (Ordered(lower, upper, p) for p in (pairs, np.vstack([pairs, pairs])))
+    assert np.array_equal(listed.sample(X, 5, rng=seed), repeated.sample(X, 5, rng=seed))
+
+
 def test_a_cycle_is_one_variable():
     draws = Ordered(0, 1, [(0, 1), (1, 0), (1, 2)]).sample([0, 1, 2], 5000, rng=0)
     assert np.array_equal(draws[0], draws[1])

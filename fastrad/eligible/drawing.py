@@ -40,7 +40,7 @@ def block_size(values_per_draw: int) -> int:
 
 
 class Turns:
-    """A lock that pickles. Threads take turns at a user's function, which may keep state."""
+    """A lock that pickles. Threads take turns at a function, such as a user's that keeps state."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

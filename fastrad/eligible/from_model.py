@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -10,13 +10,12 @@ import numpy as np
 
 from fastrad.eligible.base import Eligible, Targets
 from fastrad.eligible.covariance import multiply, representatives
-from fastrad.eligible.drawing import repeated_rows
+from fastrad.eligible.drawing import Turns, repeated_rows
 from fastrad.eligible.functions import Functions
 from fastrad.models.balls.linear import Linear
 from fastrad.models.finite import Finite
 from fastrad.models.parametric import Parametric
 from fastrad.models.rescaled import Rescaled
-from fastrad.runtime.cancel import check_cancelled
 from fastrad.runtime.cuts import ranges
 from fastrad.runtime.streams import Stream
 from fastrad.search.samples import sample_predictor
@@ -106,7 +105,7 @@ class _ModelTargets(Targets):
     ) -> None:
         self.prepare, self.candidates, self.X, self.checked = prepare, candidates, X, checked
         self.line, self.cost = line, self.draw_at_cost(0 if checked is X else len(X))
-        self.batch = max(8, min(_BLOCK, 2**18 // len(X)))
+        self.batch, self.turns = max(8, min(_BLOCK, 2**18 // len(X))), Turns()
 
     def draw_at_cost(self, n: int) -> float:
         return 200 + 20.0 * (n + (0 if self.checked is None else len(self.checked)))
@@ -130,6 +129,12 @@ class _ModelTargets(Targets):
 
         return self._values(stream, start, stop, len(rows), self.checked, evaluate)
 
+    def _rounds(self, stream: Stream, blocks: range) -> Iterator[np.ndarray]:
+        """The next (p, draws) candidates of the blocks' draws, again and again."""
+        generators = [stream.generator(block) for block in blocks]
+        while True:
+            yield np.hstack([self.candidates(source, _BLOCK) for source in generators])
+
     def _values(
         self,
         stream: Stream,
@@ -145,12 +150,10 @@ class _ModelTargets(Targets):
         together = _BLOCK * max(1, 2**8 // (n + (0 if checked is None else len(checked))))
         for first, last in ranges(start, stop, together):
             blocks = range(first // _BLOCK, -(-last // _BLOCK))
-            generators = [stream.generator(block) for block in blocks]
-            pending, misses = np.arange(first, last), 0
+            rounds, pending, misses = self._rounds(stream, blocks), np.arange(first, last), 0
             while len(pending):
-                check_cancelled()
-                theta = np.hstack([self.candidates(source, _BLOCK) for source in generators])
-                theta = theta.take(pending - _BLOCK * blocks[0], axis=1)
+                # Two threads that both make many short calls fight over the interpreter's lock.
+                theta = self.turns(next, rounds).take(pending - _BLOCK * blocks[0], axis=1)
                 with np.errstate(all="ignore"):
                     inside = _finite_columns(theta if check is None else check(theta))
                     if inside.any():

@@ -108,7 +108,7 @@ class OrderedTargets(Targets):
         members = np.argsort(components, kind="stable")
         self.chains = [
             members[(sortable & (sizes == length))[members]].reshape(-1, length)
-            for length in np.unique(sizes[sortable])
+            for length in np.flatnonzero(np.bincount(sizes[sortable]))
         ]
         self.samplers: list[tuple[np.ndarray, IdealWalk | Coupling]] = []
         coupled = ~sortable
@@ -125,6 +125,7 @@ class OrderedTargets(Targets):
             self.samplers.append((part, Coupling(poset.part(part))))
         self.cost = 30.0 * len(variables) + sum(sampler.cost for _, sampler in self.samplers)
         self.batch = max((sampler.batch for _, sampler in self.samplers), default=1)
+        self.grain = self.grain if self.samplers else 1
 
     def draw(self, stream: Stream, start: int, stop: int) -> np.ndarray:
         values = np.empty((len(self.lower), stop - start))

@@ -39,7 +39,10 @@ class Poset(NamedTuple):
 
     def components(self) -> np.ndarray:
         """Labels of the groups of variables that are independent of each other."""
-        return _components(graph(self.tails, self.heads, len(self.lower)), "weak")
+        size = len(self.lower)
+        if np.count_nonzero(self.heads == self.tails + 1) == size - 1:  # one chain
+            return np.zeros(size, np.int64)
+        return _components(graph(self.tails, self.heads, size), "weak")
 
 
 def graph(tails: np.ndarray, heads: np.ndarray, size: int) -> Any:
@@ -82,6 +85,8 @@ def simplify(
 ) -> tuple[np.ndarray, Poset]:
     """The variable of each row, and their order. Equal rows, and a cycle, are one variable."""
     tails, heads = pairs.T
+    if (chain := _listed_chain(labels, lower, upper, tails, heads)) is not None:
+        return chain
     cycles = _components(graph(labels[tails], labels[heads], labels.max() + 1), "strong")
     variables = cycles[labels]
     low, high = intersect(variables, lower, upper)
@@ -104,6 +109,20 @@ def simplify(
     place = np.argsort(order)
     covers = _covers(*adjacency(place[tails[binding]], place[heads[binding]], size))
     return place[variables], Poset(low[order], high[order], *covers)
+
+
+def _listed_chain(
+    labels: np.ndarray, lower: np.ndarray, upper: np.ndarray, tails: np.ndarray, heads: np.ndarray
+) -> tuple[np.ndarray, Poset] | None:
+    """Pairs that walk once through distinct rows with common bounds are simple as they stand."""
+    steps = np.arange(len(labels))
+    if not len(tails) == labels.max() == steps[-1] > 0 or (heads[:-1] != tails[1:]).any():
+        return None
+    place = np.full(len(labels), -1)
+    place[tails[0]], place[heads] = 0, steps[1:]
+    if place.min() < 0 or not lower.min() == lower.max() < upper.min() == upper.max():
+        return None
+    return place, Poset(lower, upper, steps[:-1], steps[1:])
 
 
 def _covers(starts: np.ndarray, heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
