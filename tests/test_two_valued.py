@@ -211,7 +211,7 @@ def test_bad_input():
             fr.empirical_rademacher(kind(), np.arange(10_002).reshape(-1, 2))
 
 
-@pytest.mark.parametrize("shape", [(1500, 2), (70, 501), (3, 400)])
+@pytest.mark.parametrize("shape", [(1500, 2), (70, 501), (3, 400), (3, 6000)])
 @given(st.integers(0, 999), st.sampled_from([1.0, 1e-9, 1e-12, 1e-15]), st.sampled_from([0, 1, -1]))
 def test_large_tables_sort_by_keys(shape, seed, spread, centre):
     rng = np.random.default_rng(seed)

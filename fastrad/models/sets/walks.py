@@ -12,7 +12,8 @@ from fastrad.kernels.sorting import finish_orders, order_ranks, row_keys
 from fastrad.kernels.walks import counted_ranks, locate_extremes, locate_one
 from fastrad.runtime.cuts import slices
 
-_FEWEST_KEYED = 1024
+_KEYED_ROWS, _KEYED_ENTRIES = 1024, 1 << 14
+"""Under both, a sort by keys saves microseconds and takes half a second to compile."""
 _KEYED_TOGETHER = 1 << 15
 _MOST_COUNTED = 64
 """Rows of a sample, past which sorting beats counting the points below each."""
@@ -31,10 +32,8 @@ class Walks(NamedTuple):
         n, width = X.shape
         by_column = np.ascontiguousarray(X.T)
         order, cuts = np.empty((width, n), np.int32), np.empty((width, n), bool)
-        parts = slices(width, n, _KEYED_TOGETHER)
-        if X.size < _FEWEST_KEYED or not all(
-            _order_by_keys(by_column[part], order[part], cuts[part]) for part in parts
-        ):
+        small = n < _KEYED_ROWS and X.size < _KEYED_ENTRIES
+        if small or not _order_by_keys(by_column, order, cuts):
             order[:] = np.argsort(by_column, axis=1)
             ordered = by_column.take(order + np.arange(0, n * width, n)[:, None])
             np.not_equal(ordered[:, 1:], ordered[:, :-1], out=cuts[:, :-1])
@@ -69,9 +68,12 @@ class Walks(NamedTuple):
 
 def _order_by_keys(vectors: np.ndarray, order: np.ndarray, cuts: np.ndarray) -> bool:
     mask = (1 << vectors.shape[1].bit_length()) - 1
-    keys = row_keys(vectors, mask)
-    keys.sort()
-    return finish_orders(vectors, keys, mask, order, cuts)
+    for part in slices(len(vectors), vectors.shape[1], _KEYED_TOGETHER):
+        keys = row_keys(vectors[part], mask)
+        keys.sort()
+        if not finish_orders(vectors[part], keys, mask, order[part], cuts[part]):
+            return False
+    return True
 
 
 def sample_ranks(x: np.ndarray) -> np.ndarray:
