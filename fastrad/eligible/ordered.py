@@ -125,7 +125,8 @@ class OrderedTargets(Targets):
             self.samplers.append((part, Coupling(poset.part(part))))
         self.cost = 30.0 * len(variables) + sum(sampler.cost for _, sampler in self.samplers)
         self.batch = max((sampler.batch for _, sampler in self.samplers), default=1)
-        self.grain = self.grain if self.samplers else 1
+        if not self.samplers:  # each sorted draw is made alone, so a chunk may end anywhere
+            self.grain = 1
 
     def draw(self, stream: Stream, start: int, stop: int) -> np.ndarray:
         values = np.empty((len(self.lower), stop - start))

@@ -115,12 +115,14 @@ def _listed_chain(
     labels: np.ndarray, lower: np.ndarray, upper: np.ndarray, tails: np.ndarray, heads: np.ndarray
 ) -> tuple[np.ndarray, Poset] | None:
     """Pairs that walk once through distinct rows with common bounds are simple as they stand."""
-    steps = np.arange(len(labels))
-    if not len(tails) == labels.max() == steps[-1] > 0 or (heads[:-1] != tails[1:]).any():
+    n = len(labels)
+    one_walk = n > 1 and len(tails) == n - 1 and np.array_equal(heads[:-1], tails[1:])
+    if not one_walk or labels.max() < n - 1:
         return None
-    place = np.full(len(labels), -1)
+    steps, place = np.arange(n), np.full(n, -1)
     place[tails[0]], place[heads] = 0, steps[1:]
-    if place.min() < 0 or not lower.min() == lower.max() < upper.min() == upper.max():
+    common_bounds = lower.min() == lower.max() < upper.min() == upper.max()
+    if place.min() < 0 or not common_bounds:
         return None
     return place, Poset(lower, upper, steps[:-1], steps[1:])
 
